@@ -1,0 +1,1 @@
+"""Every topic and message type, once."""

@@ -1,0 +1,20 @@
+"""What the user tells the engine about sensors. Everything else it learns."""
+
+from msgspec import Struct
+
+
+class ChannelRules(Struct, frozen=True, kw_only=True):
+    unit: str = ""
+    min: float | None = None
+    max: float | None = None
+
+
+class SensorRules(Struct, frozen=True, kw_only=True):
+    sensitivity: float = 1.0  # multiplies the node's
+    silent_after: float | None = None  # seconds; learned if not given
+    channels: dict[str, ChannelRules] = {}
+
+
+class Rules(Struct, frozen=True, kw_only=True):
+    sensitivity: float = 1.0
+    sensors: dict[str, SensorRules] = {}

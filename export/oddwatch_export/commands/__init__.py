@@ -1,0 +1,1 @@
+"""One module per command of `oddwatch-export`."""

@@ -1,0 +1,1 @@
+"""Simulated sensor boards, and the demo."""
