@@ -1,0 +1,59 @@
+"""Numba compilation, with a cache that is neither stale nor fatal when damaged."""
+
+import hashlib
+import logging
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import ParamSpec, TypeVar, cast
+
+import numba
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+log = logging.getLogger(__name__)
+
+
+def _cache_folder() -> Path:
+    """Numba misses an edit to a callee in another file, so the folder is named after every kernel's source."""
+    package = Path(__file__).parent
+    sources = (path.read_bytes() for part in ("detect", "engine") for path in sorted((package / part).glob("*.py")))
+    key = hashlib.sha256(b"".join(source for source in sources if b"oddwatch.jit" in source)).hexdigest()[:16]
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache / "oddwatch") / f"kernels-{key}"
+
+
+def _writable(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return os.access(folder, os.W_OK)
+
+
+CACHE = _cache_folder()
+_CACHED = _writable(CACHE)
+numba.config.CACHE_DIR = str(CACHE)
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function that Python calls."""
+    return cast(Callable[P, R], numba.njit(cache=_CACHED, nogil=True, error_model="numpy")(function))
+
+
+def step(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function that only kernels call. It is cached as a part of them, and may not allocate."""
+    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Callable[P, R], numba.njit(**options)(function))
+
+
+def load(first_call: Callable[[], object]) -> None:
+    """Make the call that loads the kernels. A power cut can leave half a cache file: then compile afresh."""
+    try:
+        first_call()
+    except Exception as error:
+        log.warning("The compiled kernels in %s are unusable (%s); compiling them again.", CACHE, error)
+        shutil.rmtree(CACHE, ignore_errors=True)
+        first_call()
