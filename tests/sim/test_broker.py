@@ -1,0 +1,24 @@
+import pytest
+
+from support.programs import needs_module
+from support.waiting import wait_for
+
+
+@pytest.fixture
+def embedded(make_broker, monkeypatch):
+    needs_module("amqtt")
+    monkeypatch.setenv("PATH", "")
+    return make_broker()
+
+
+def test_the_embedded_broker_retains_and_comes_back_on_its_port(embedded, subscribe):
+    early = subscribe(embedded, "a/#")
+    early.publish("a/kept", {"n": 1}, retain=True)
+    assert subscribe(embedded, "a/#").wait_for_json("a/kept") == {"n": 1}
+
+    embedded.stop()
+    wait_for(lambda: not early.client.is_connected())
+    embedded.start()
+    early.wait_until_subscribed()
+    early.publish("a/new", {"n": 2})
+    assert early.wait_for_json("a/new") == {"n": 2}
