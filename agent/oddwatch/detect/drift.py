@@ -1,0 +1,112 @@
+"""VAE4AS's two drift tests, and its requests for training.
+
+DD1 compares the latent vectors of normal samples with a reference, one Kolmogorov-Smirnov test a dimension.
+DD2 asks whether a run of anomalous samples is far from the reference anomalies: if so it is a new normal.
+"""
+
+import math
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from oddwatch.readings import Floats
+
+Count = Annotated[int, msgspec.Meta(ge=1, le=2000)]
+
+P_WARN = 0.01
+P_ALARM = 0.001
+EXPIRY = 100  # samples after which a warning that led to no alarm lapses
+RUN = 50  # W_distance: anomalous samples that DD2 judges together
+RUN_SHARE = 0.8  # of the samples in a run, at least these are anomalous: scattered false positives are no sequence
+TEST_EVERY = 10  # samples
+
+_NORMAL, _SEEN, _ANOMALOUS, _WARNED_AT, _ALARM = range(5)
+
+
+class DriftSpec(msgspec.Struct, frozen=True):
+    window: Count  # W_drift, in samples
+    replaced_after: int  # W_train: normal samples after which to ask for an update
+    latents: list[list[float]]  # for each latent dimension, evenly spaced quantiles of the reference
+    independent: list[float]  # N_eff for each latent dimension, as measured on history; 0 turns DD1 off
+    anomalies: list[list[float]]  # the reference anomalies' vectors; none turns DD2 off
+    distance: float  # DIS_thre
+
+
+def ks_distance(reference: Floats, sample: Floats) -> float:
+    """The largest gap between the distribution functions of a sorted reference and a sample."""
+    sample = np.sort(sample)
+    points = np.concatenate([reference, sample])
+    below = [np.searchsorted(side, points, "right") / len(side) for side in (reference, sample)]
+    return float(np.abs(below[0] - below[1]).max())
+
+
+def ks_p_value(distance: float, independent: float) -> float:
+    """Eq. 8."""
+    root = math.sqrt(independent)
+    gamma = (root + 0.12 + 0.11 / root) * distance
+    if gamma < 0.3:  # the series converges too slowly here, and its sum is 1 to four places
+        return 1.0
+    return 2 * sum((-1.0) ** (i - 1) * math.exp(-2 * (i * gamma) ** 2) for i in range(1, 12))
+
+
+def nearest(reference: Floats, vectors: Floats) -> Floats:
+    """Each vector's Euclidean distance to the closest of the reference."""
+    squares = (vectors**2).sum(1)[:, None] + (reference**2).sum(1) - 2 * vectors @ reference.T
+    distances: Floats = np.sqrt(np.maximum(squares.min(1), 0))
+    return distances
+
+
+class DriftMonitor:
+    def __init__(self, spec: DriftSpec) -> None:
+        self._spec = spec
+        self._reference = np.array(spec.latents)
+        self._anomalies = np.array(spec.anomalies)
+        self._counts = np.zeros(5, np.int64)
+        self._latents = np.zeros((spec.window, len(spec.latents)), np.float32)  # mov_driftx
+        self._run = np.zeros((RUN, 2))  # mov_AN: when each sample came, and how far it was from the reference
+        self.state: tuple[NDArray[np.generic], ...] = (self._counts, self._latents, self._run)
+
+    @property
+    def warned_for(self) -> int | None:
+        """Samples since DD1's warning, if one stands."""
+        return int(self._counts[_SEEN] - self._counts[_WARNED_AT]) if self._counts[_WARNED_AT] else None
+
+    @property
+    def request(self) -> str | None:
+        if self._counts[_ALARM]:
+            return "rebuild"
+        replaced = self._counts[_NORMAL] >= self._spec.replaced_after
+        return "update" if replaced and self.warned_for is None else None
+
+    def observe(self, vector: Floats, latent: Floats, *, normal: bool, anomalous: bool) -> None:
+        """Take one sample. It can be both: outside any incident, yet over the model's threshold."""
+        counts = self._counts
+        counts[_SEEN] += 1
+        if normal:
+            self._latents[counts[_NORMAL] % self._spec.window] = latent
+            counts[_NORMAL] += 1
+            if counts[_NORMAL] >= self._spec.window and counts[_NORMAL] % TEST_EVERY == 0:
+                self._test_latents()
+        if anomalous and len(self._anomalies):
+            self._run[counts[_ANOMALOUS] % RUN] = counts[_SEEN], nearest(self._anomalies, vector[None])[0]
+            counts[_ANOMALOUS] += 1
+            self._test_run()
+
+    def _test_latents(self) -> None:
+        tests = zip(self._reference, self._latents.T, self._spec.independent, strict=True)
+        p_values = [ks_p_value(ks_distance(reference, moving), size) for reference, moving, size in tests if size > 0]
+        p_value = min(p_values, default=1.0)
+        if p_value <= P_ALARM:
+            self._counts[_ALARM] = True
+        elif self.warned_for is None:
+            self._counts[_WARNED_AT] = self._counts[_SEEN] if p_value <= P_WARN else 0
+        elif self.warned_for > EXPIRY:
+            self._counts[_WARNED_AT] = 0
+
+    def _test_run(self) -> None:
+        came, distances = self._run.T
+        is_run = self._counts[_ANOMALOUS] >= RUN and self._counts[_SEEN] - came.min() < RUN / RUN_SHARE
+        if is_run and np.median(distances) > self._spec.distance:
+            self._counts[_ALARM] = True

@@ -1,0 +1,43 @@
+"""ONNX Runtime, loaded so that it is quiet, sends nothing and reads nothing but the graph it is given."""
+
+import os
+import tempfile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddwatch.errors import OddwatchError
+
+Singles = NDArray[np.float32]
+
+
+class Graph:
+    """One ONNX graph with one input."""
+
+    def __init__(self, name: str, content: bytes) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import: the switch in the API comes too late
+        import onnxruntime  # type: ignore[import-untyped]
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.enable_cpu_mem_arena = False  # an arena would keep each sensor's largest batch for good
+        options.enable_mem_pattern = False  # it would keep a plan for every batch size
+        options.log_severity_level = 4  # failures arrive as exceptions
+        self._name = name
+        try:
+            # A graph may name files as external data. In an empty folder it finds none.
+            with tempfile.TemporaryDirectory() as empty:
+                options.add_session_config_entry("session.model_external_initializers_file_folder_path", empty)
+                self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+            (self._input,) = (argument.name for argument in self._session.get_inputs())
+        except Exception as error:  # its exceptions share no narrower base
+            raise OddwatchError(f"The model {name} cannot be loaded ({error}). Train the bundle again.") from error
+        self._outputs = [output.name for output in self._session.get_outputs()]
+
+    def __call__(self, batch: Singles) -> list[Singles]:
+        try:
+            outputs: list[Singles] = self._session.run(self._outputs, {self._input: batch})
+        except Exception as error:
+            raise OddwatchError(f"The model {self._name} failed to run ({error}). Train the bundle again.") from error
+        return outputs

@@ -1,0 +1,166 @@
+"""Readings as both networks see them: scaled windows of evenly spaced steps.
+
+A step is the mean of each channel over one period. A channel that said nothing holds its value, so channels that
+arrive apart, irregular times and reports on change all give the same kind of window. A gap is a step of NaN.
+"""
+
+import math
+from typing import Annotated, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from oddwatch.detect.runtime import Singles
+from oddwatch.jit import kernel, step
+from oddwatch.readings import Floats
+
+WINDOW = 30  # steps: Cheb-MA's ten overlapping frames of 20, and the step that it forecasts
+LIMIT = 16.0  # spreads; beyond it a value is just "far out", so that no network overflows
+LONGEST_HOLD = 4 * WINDOW  # steps
+
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+Rows = NDArray[np.int64]
+
+_STEP_END, _LAST_READING = range(2)
+_HELD, _SEEN, _SUM, _COUNT = range(4)
+_CENTRE, _SPREAD, _PATIENCE, _WANDERS = range(4)
+
+
+class Scaling(msgspec.Struct, frozen=True):
+    """How one channel becomes steps."""
+
+    centre: float
+    spread: Positive
+    patience: Positive  # seconds for which its last value holds
+    wanders: bool  # its level says nothing, so each window is taken relative to its own mean
+
+
+class Grid(msgspec.Struct, frozen=True):
+    interval: Positive  # the usual seconds between readings
+    period: Positive  # seconds a step
+    scalings: tuple[Scaling, ...]
+
+
+class Steps(NamedTuple):
+    rows: Rows  # the reading that completed each step
+    windows: Singles  # [step, channel, WINDOW]; zeros where not known
+    known: NDArray[np.bool_]  # [step, channel]: the window has no gap
+
+
+class Stepper:
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._scalings = np.array([msgspec.structs.astuple(scaling) for scaling in grid.scalings], float)
+        self._gap = min(self._scalings[:, _PATIENCE].min(), LONGEST_HOLD * grid.period)
+        self.state = (
+            np.full(2, np.nan),
+            np.zeros((len(grid.scalings), 4)),
+            np.full((len(grid.scalings), WINDOW), np.nan),
+        )
+        self.state[1][:, _HELD] = np.nan
+
+    def feed(self, times: Floats, values: Floats) -> Steps:
+        # Copies, so that strided and read-only arrays do not each compile a kernel of their own.
+        arrays = np.array(times, float), np.array(values, float, order="C")
+        return Steps(*_feed(*arrays, self._grid.interval, self._grid.period, self._gap, self._scalings, *self.state))
+
+
+@step
+def _close(
+    end: float, scalings: Floats, pending: Floats, recent: Floats, out: Singles, known: NDArray[np.bool_]
+) -> None:
+    for channel in range(len(pending)):
+        value = math.nan
+        if pending[channel, _COUNT]:
+            value = pending[channel, _SUM] / pending[channel, _COUNT]
+        elif end - pending[channel, _SEEN] <= scalings[channel, _PATIENCE]:
+            value = pending[channel, _HELD]
+        pending[channel, _SUM] = pending[channel, _COUNT] = 0.0
+        total = value
+        for age in range(WINDOW - 1):
+            recent[channel, age] = recent[channel, age + 1]
+            total += recent[channel, age]
+        recent[channel, WINDOW - 1] = value
+        known[channel] = math.isfinite(total)
+        centre = total / WINDOW if scalings[channel, _WANDERS] else scalings[channel, _CENTRE]
+        for age in range(WINDOW):
+            scaled = (recent[channel, age] - centre) / scalings[channel, _SPREAD] if known[channel] else 0.0
+            out[channel, age] = min(max(scaled, -LIMIT), LIMIT)
+
+
+@kernel
+def _feed(
+    times: Floats,
+    values: Floats,
+    interval: float,
+    period: float,
+    gap: float,
+    scalings: Floats,
+    clock: Floats,
+    pending: Floats,
+    recent: Floats,
+) -> tuple[Rows, Singles, NDArray[np.bool_]]:
+    most, last = 4, clock[_LAST_READING]
+    covered = 0.0
+    for time in times:
+        if 0 <= time - last <= gap:
+            covered += time - last
+        else:
+            most += 2
+        last = time
+    most += int(covered / period)
+    rows = np.empty(most, np.int64)
+    windows = np.empty((most, len(pending), WINDOW), np.float32)
+    known = np.empty((most, len(pending)), np.bool_)
+
+    count = 0
+    for row in range(len(times)):
+        time = times[row]
+        if not 0 <= time - clock[_LAST_READING] <= gap:
+            clock[_STEP_END] = time - interval + period
+            for channel in range(len(pending)):
+                pending[channel, _SUM] = pending[channel, _COUNT] = 0.0
+                pending[channel, _SEEN] = min(pending[channel, _SEEN], time)
+                recent[channel, WINDOW - 1] = math.nan
+        clock[_LAST_READING] = time
+        # A reading belongs to the step that ends nearest to it, so jitter moves none into a neighbour.
+        while time >= clock[_STEP_END] + interval / 2 and count < most:
+            _close(clock[_STEP_END], scalings, pending, recent, windows[count], known[count])
+            rows[count] = row
+            count += 1
+            clock[_STEP_END] += period
+        for channel in range(len(pending)):
+            if math.isfinite(values[row, channel]):
+                pending[channel, _HELD] = values[row, channel]
+                pending[channel, _SEEN] = time
+                pending[channel, _SUM] += values[row, channel]
+                pending[channel, _COUNT] += 1
+        if time >= clock[_STEP_END] - interval / 2 and count < most:
+            _close(clock[_STEP_END], scalings, pending, recent, windows[count], known[count])
+            rows[count] = row
+            count += 1
+            clock[_STEP_END] += period
+    return rows[:count], windows[:count], known[:count]
+
+
+@kernel
+def smooth(errors: Floats, known: NDArray[np.bool_], weight: float, level: Floats) -> None:
+    """Replace errors [step, channel, kind] by their moving average, kept in `level`; NaN where not known."""
+    for index in range(errors.shape[0]):
+        for channel in range(errors.shape[1]):
+            for kind in range(errors.shape[2]):
+                if known[index, channel]:
+                    level[channel, kind] += weight * (errors[index, channel, kind] - level[channel, kind])
+                errors[index, channel, kind] = level[channel, kind] if known[index, channel] else math.nan
+
+
+@kernel
+def place(scores: Floats, rows: Rows, columns: Rows, detector: int, out: Floats) -> None:
+    """Write scores [step, channel, kind] to their readings and channels in `out`. The highest stands."""
+    for index in range(scores.shape[0]):
+        for channel in range(scores.shape[1]):
+            for kind in range(scores.shape[2]):
+                score = scores[index, channel, kind]
+                if not math.isnan(score) and not out[rows[index], columns[channel], detector] >= score:
+                    out[rows[index], columns[channel], detector] = score
