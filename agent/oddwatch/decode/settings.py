@@ -1,0 +1,50 @@
+"""The `[sensors]` part of the config: what to call things, what to group and what to watch."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from oddwatch.rules import ChannelRules, Rules, SensorRules
+
+Positive = Annotated[float, Meta(gt=0)]
+
+
+class ChannelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    origin: str | None = field(default=None, name="from")  # a field, or a bare number's topic; else the table's name
+    unit: str = ""
+    min: float | None = None
+    max: float | None = None
+    watch: bool | None = None  # by default, limits or a rate switch it on and otherwise its name decides
+    rate: bool = False  # watch the growth per hour in place of the running total
+
+    def __post_init__(self) -> None:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min ({self.min:g}) is above max ({self.max:g}); swap them")
+
+
+class SensorSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    # Topics, topic filters, ports or file stems, as `inspect` shows them. Several make a group.
+    origins: str | tuple[str, ...] = field(default=(), name="from")
+    watch: bool | None = None
+    sensitivity: Positive = 1.0
+    silent_after: Positive | None = None
+    channels: dict[str, ChannelSettings] = {}
+
+
+Sensors = Mapping[str, SensorSettings]
+
+
+def rules(sensors: Sensors, sensitivity: float = 1.0) -> Rules:
+    """The part of the settings that the engine needs."""
+    return Rules(
+        sensitivity=sensitivity,
+        sensors={
+            name: SensorRules(
+                sensitivity=sensor.sensitivity,
+                silent_after=sensor.silent_after,
+                channels={key: ChannelRules(unit=c.unit, min=c.min, max=c.max) for key, c in sensor.channels.items()},
+            )
+            for name, sensor in sensors.items()
+        },
+    )
