@@ -1,0 +1,1 @@
+"""Reproductions of published figures, each a command of `oddwatch-export benchmark`."""

@@ -1,0 +1,38 @@
+"""What people know about stretches of history."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from oddwatch.readings import Readings
+
+Verdict = Literal["fault", "normal", "ignore"]
+
+
+class Mark(Struct, frozen=True):
+    """A verdict on one sensor from `start` to `end`, both included, in seconds since 1970."""
+
+    sensor: str
+    start: float
+    end: float
+    verdict: Verdict
+
+    def covers(self, history: Readings) -> NDArray[np.bool_]:
+        return (history.times >= self.start) & (history.times <= self.end) & (self.sensor == history.sensor)
+
+
+def marked(history: Readings, marks: Sequence[Mark], *verdicts: Verdict) -> NDArray[np.bool_]:
+    """The rows that have one of these verdicts. Where marks overlap, the later in the list wins."""
+    rows = np.zeros(len(history), bool)
+    for mark in marks:
+        rows[mark.covers(history)] = mark.verdict in verdicts
+    return rows
+
+
+def stretches(rows: NDArray[np.bool_]) -> list[slice]:
+    """Each unbroken run of true rows."""
+    edges = np.flatnonzero(np.diff(rows, prepend=False, append=False))
+    return [slice(int(start), int(stop)) for start, stop in edges.reshape(-1, 2)]

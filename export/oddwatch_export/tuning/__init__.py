@@ -1,0 +1,1 @@
+"""Tuning the online detectors with a bee colony, and judging the outcome."""
