@@ -1,0 +1,52 @@
+"""What the device needs to know of healthy history: how high its errors run, and how far its parts differ."""
+
+import numpy as np
+
+from oddwatch.detect.drift import DriftSpec, ks_distance, nearest
+from oddwatch.readings import Floats
+
+QUANTILES = 100
+REFERENCE_ANOMALIES = 50
+BLOCKS = 12
+
+
+def peak(errors: Floats, floor: float) -> Floats:
+    """The highest of errors [step, ...] on history, unless one episode towers over the rest, as a fault does."""
+    blocks = np.sort([np.nan_to_num(block).max(0) for block in np.array_split(errors, BLOCKS)], axis=0)
+    # One episode can straddle two blocks, so the third highest is the first that is surely another.
+    peaks: Floats = np.maximum(np.minimum(blocks[-1], 2 * blocks[-3]), floor)
+    return peaks
+
+
+def drift_spec(latents: Floats, anomalies: Floats, window: int, replaced_after: int) -> DriftSpec:
+    """Both drift tests' references, from the latent vectors of normal samples in order, and anomalies' vectors."""
+    reference = np.quantile(latents, (np.arange(QUANTILES) + 0.5) / QUANTILES, axis=0).T
+    independent = [_independent_samples(dimension, window) for dimension in latents.T]
+    anomalies = anomalies[np.linspace(0, len(anomalies) - 1, min(len(anomalies), REFERENCE_ANOMALIES), dtype=int)]
+    return DriftSpec(window, replaced_after, _listed(reference), independent, _listed(anomalies), _reach(anomalies))
+
+
+def _independent_samples(series: Floats, window: int) -> float:
+    """N_eff, measured rather than counted.
+
+    The KS test takes samples as independent. A sensor's are not, and its days differ. So each stretch of history is
+    tested against the rest, and N_eff is the size at which the largest distance found is ordinary (p = 0.27). It is
+    never more than the paper's count.
+    """
+    length = min(window, len(series) // 2)
+    shifted = (np.roll(series, -start) for start in range(0, len(series), max(length // 4, 1)))
+    largest = max(ks_distance(np.sort(stretch[length:]), stretch[:length]) for stretch in shifted)
+    return min(window / 2, 1 / largest**2) if largest else 0.0
+
+
+def _reach(anomalies: Floats) -> float:
+    """DIS_thre: nine in ten reference anomalies lie this close to one in the other half of the set."""
+    if len(anomalies) < 2:
+        return 0.0
+    first, second = np.array_split(anomalies, 2)
+    return float(np.quantile(np.concatenate([nearest(first, second), nearest(second, first)]), 0.9))
+
+
+def _listed(table: Floats) -> list[list[float]]:
+    rows: list[list[float]] = table.round(4).tolist()
+    return rows
