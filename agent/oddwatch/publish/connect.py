@@ -1,0 +1,140 @@
+"""One attempt to connect to a broker, with the cause and the next step if it fails."""
+
+import secrets
+import select
+import socket
+import ssl
+import time
+from typing import Any, NamedTuple
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from oddwatch.config import PASSWORD_VARIABLE, BrokerConfig
+from oddwatch.errors import OddwatchError
+
+PATIENCE = 10.0
+KEEPALIVE = 30
+LARGEST_PACKET = 1 << 20  # an MQTT 5 broker holds back anything larger
+
+
+class Will(NamedTuple):
+    topic: str
+    payload: bytes
+
+
+class _NotUnderstood(OddwatchError):
+    """The broker may be one that does not speak MQTT 5."""
+
+
+def connect(broker: BrokerConfig, client_id: str = "", will: Will | None = None) -> Client:
+    """A client that the broker has accepted, with no loop running.
+
+    MQTT 5 comes first: only it says when a publish is denied, and only it lets us refuse huge messages unread.
+    """
+    client_id = client_id or f"oddwatch-{secrets.token_hex(6)}"
+    try:
+        return _attempt(broker, client_id, will, MQTTProtocolVersion.MQTTv5)
+    except _NotUnderstood:
+        return _attempt(broker, client_id, will, MQTTProtocolVersion.MQTTv311)
+
+
+def _attempt(broker: BrokerConfig, client_id: str, will: Will | None, version: MQTTProtocolVersion) -> Client:
+    client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=version, reconnect_on_failure=False)
+    client.connect_timeout = PATIENCE
+    username, password = broker.login()
+    if username:
+        client.username_pw_set(username, password)  # type: ignore[arg-type]
+    if broker.tls:
+        client.tls_set_context(_tls(broker))
+    if will:
+        client.will_set(*will, qos=1, retain=True)
+    properties = None
+    if version == MQTTProtocolVersion.MQTTv5:
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        properties.MaximumPacketSize = LARGEST_PACKET
+    try:
+        client.connect(broker.host, broker.port, KEEPALIVE, properties=properties)
+        answer = _await_answer(client)
+    except OSError as error:
+        raise OddwatchError(_unreachable(broker, error)) from error
+    if answer is None or answer == "Unsupported protocol version":
+        raise _NotUnderstood(_hung_up(broker))
+    if answer.is_failure:
+        raise OddwatchError(_refused(broker, answer, username))
+    return client
+
+
+def _await_answer(client: Client) -> ReasonCode | None:
+    """The broker's answer to CONNECT, or None if it hung up."""
+    answers: list[ReasonCode] = []
+    client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
+    deadline = time.monotonic() + PATIENCE
+    while not answers and (connection := client.socket()):
+        if not select.select([connection], [], [], max(0, deadline - time.monotonic()))[0]:
+            connection.close()
+            raise TimeoutError
+        if isinstance(connection, socket.socket):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or an alert may wait 40 ms
+        try:
+            client.loop_read()
+        except Exception:  # paho lets out whatever its parser makes of a server that is no broker
+            connection.close()
+            break
+    return answers[0] if answers else None
+
+
+def _tls(broker: BrokerConfig) -> ssl.SSLContext:
+    def no_passphrase() -> Any:
+        raise OSError("the key has a passphrase")
+
+    files = f"the certificate authority {broker.ca_file}"
+    try:
+        context = ssl.create_default_context(cafile=broker.ca_file)
+        if broker.cert_file:
+            files = f"the client certificate {broker.cert_file} with the key {broker.key_file or 'in it'}"
+            context.load_cert_chain(broker.cert_file, broker.key_file, no_passphrase)
+    except OSError as error:
+        raise OddwatchError(
+            f"Cannot load {files}: {error.strerror or error}. Give readable PEM files, without a passphrase."
+        ) from error
+    return context
+
+
+def _unreachable(broker: BrokerConfig, error: OSError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        if "mismatch" in error.verify_message:
+            step = "Put the host name that the certificate was made for in the URL"
+        elif "expired" in error.verify_message or "not yet valid" in error.verify_message:
+            step = "Check this computer's clock, then renew the certificate"
+        else:
+            step = "Name the authority that signed it with --ca-file, or ca_file in the config"
+        return f"The certificate of {broker} is not accepted: {error.verify_message.rstrip('.')}. {step}."
+    if isinstance(error, socket.gaierror):
+        return f"Cannot find the host of {broker}. Check its spelling and the network."
+    if isinstance(error, ConnectionRefusedError):
+        return f"Nothing listens at {broker}. Check that the broker runs, and has a listener on that address and port."
+    if isinstance(error, ssl.SSLError | ConnectionError):
+        return _hung_up(broker)
+    return f"No answer from {broker}: {error.strerror or 'timed out'}. Check the address, the network and any firewall."
+
+
+def _hung_up(broker: BrokerConfig) -> str:
+    if not broker.tls:
+        return f"{broker} hung up before the login. If that port is for TLS, use mqtts://; else check the port."
+    return (
+        f"{broker} hung up during TLS. If it wants a client certificate, give a valid one with --cert-file and "
+        "--key-file; if that port is not for TLS, use mqtt://."
+    )
+
+
+def _refused(broker: BrokerConfig, answer: ReasonCode, username: str | None) -> str:
+    if answer not in ("Not authorized", "Bad user name or password"):
+        return f"{broker} refused the connection: {answer}. The broker's log says why."
+    how = f"--password-file or {PASSWORD_VARIABLE}"
+    if username:
+        return f"{broker} refused the user name or password of {username}. Check both; the password comes from {how}."
+    return f"{broker} wants a login. Give --username, and the password with {how}."

@@ -1,0 +1,1 @@
+"""Bytes in, from serial ports and MQTT."""

@@ -1,0 +1,1 @@
+"""The state folder: history, learning, alerts and feedback in one SQLite file."""

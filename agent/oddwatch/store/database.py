@@ -1,0 +1,90 @@
+"""The SQLite file and the folder's lock: opening them, and setting a damaged file aside."""
+
+import fcntl
+import itertools
+import os
+import sqlite3
+from pathlib import Path
+
+from oddwatch.errors import OddwatchError
+
+FILE = "state.db"
+FORMAT = 1
+
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE history (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE alerts (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE feedback (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE checkpoints (sensor TEXT PRIMARY KEY, chunk INTEGER NOT NULL, body BLOB NOT NULL);
+CREATE TABLE notes (key TEXT PRIMARY KEY, body BLOB NOT NULL);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+def lock(folder: Path) -> int:
+    """Lock the folder itself, which works on a read-only disk too and ends with the process."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise OddwatchError(
+            f"Another oddwatch is using the state folder {folder}. Stop it, or give this one its own with --state."
+        ) from None
+    return descriptor
+
+
+def open_to_write(folder: Path) -> sqlite3.Connection:
+    database = _connect(folder, "mode=rwc")
+    try:
+        new = _format(database, folder) == 0
+        database.execute("PRAGMA journal_mode = WAL")
+        # Commits are rare, so all can be FULL: nothing that was published or pulled is undone by a power cut.
+        database.execute("PRAGMA synchronous = FULL")
+        database.execute("PRAGMA secure_delete = OFF")  # some builds would write dropped history again, as zeros
+        database.execute("PRAGMA journal_size_limit = 4194304")
+        if new:
+            database.executescript(SCHEMA)
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def open_to_read(folder: Path) -> sqlite3.Connection | None:
+    """For a full or read-only disk, where SQLite cannot create its lock files. None if nothing is stored yet."""
+    if not (folder / FILE).exists():
+        return None
+    database = _connect(folder, "mode=ro&vfs=unix-none" if (folder / f"{FILE}-wal").exists() else "immutable=1")
+    database.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return database if _format(database, folder) else None
+
+
+def is_damage(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def set_aside(folder: Path) -> Path:
+    aside = next(path for number in itertools.count(1) if not (path := folder / f"damaged-{number}.db").exists())
+    for suffix in ("-wal", "-shm", ""):
+        if (part := folder / f"{FILE}{suffix}").exists():
+            part.rename(f"{aside}{suffix}")
+    return aside
+
+
+def _connect(folder: Path, options: str) -> sqlite3.Connection:
+    uri = f"{(folder / FILE).absolute().as_uri()}?{options}"
+    return sqlite3.connect(uri, uri=True, timeout=1.0, isolation_level=None, check_same_thread=False)
+
+
+def _format(database: sqlite3.Connection, folder: Path) -> int:
+    version: int = database.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT:
+        raise OddwatchError(
+            f"{folder} was written by a newer oddwatch (format {version}; this one reads {FORMAT}). "
+            "Upgrade oddwatch, or name another folder with --state."
+        )
+    return version
