@@ -1,0 +1,82 @@
+"""How a channel moves: its level at five time scales, its changes, and the rhythm of its highs and lows."""
+
+from typing import Any
+
+import numpy as np
+
+from oddwatch.detect.views import CYCLING, JUMP, LEVEL, NO_SCORE, ROUGH, SHIFT, SMOOTH, STAYS_HIGH, STAYS_LOW, STUCK
+from oddwatch.jit import step
+from oddwatch.readings import Floats
+
+# The moving averages: five of the value, two of the size of its steps, one of the distance from its partner.
+AVERAGE_SPANS = np.array([1, 4, 16, 64, 256, 8, 128, 32])
+LEVELS, STEPS, DISAGREEMENT = 5, 5, 7
+
+MOTION = np.dtype(
+    [
+        ("count", "i8"),
+        ("averages", "f8", len(AVERAGE_SPANS)),
+        ("resolution", "f8"),  # the smallest step seen; 0 until the value has changed
+        ("high_mark", "f8"),  # a cycle runs from one mark to the other and back
+        ("low_mark", "f8"),
+        ("is_high", "i8"),
+        ("unchanged", "f8"),  # seconds, as are the next four
+        ("since_high", "f8"),
+        ("since_low", "f8"),
+        ("this_cycle", "f8"),
+        ("cycle", "f8"),
+        ("irregularity", "f8"),  # how much cycles differ in length, as a share of it
+    ],
+    align=True,
+)
+
+
+@step
+def observe(motion: Any, value: float, seconds: float, scores: Floats) -> None:
+    """Take in a value that came `seconds` after the last."""
+    averages = motion.averages
+    change = value - averages[0] if motion.count else 0.0
+    motion.count += 1
+    youth = 1 / motion.count
+    averages[0] = value
+    for i in range(1, LEVELS):
+        averages[i] += (value - averages[i]) * max(1 / AVERAGE_SPANS[i], youth)
+    for i in range(LEVELS):
+        scores[LEVEL + 2 * i], scores[LEVEL + 2 * i + 1] = averages[i], -averages[i]
+    for i in range(2):
+        averages[STEPS + i] += (abs(change) - averages[STEPS + i]) * max(1 / AVERAGE_SPANS[STEPS + i], youth)
+        scores[ROUGH + i] = averages[STEPS + i]
+    scores[JUMP], scores[JUMP + 1] = change, -change
+    scores[SHIFT], scores[SHIFT + 1] = averages[1] - averages[3], averages[3] - averages[1]
+
+    if change == 0:
+        motion.unchanged += seconds
+    else:
+        motion.unchanged = 0.0
+        if motion.resolution == 0 or abs(change) < motion.resolution:
+            motion.resolution = abs(change)
+    has_moved = motion.resolution > 0
+    scores[STUCK] = motion.unchanged if has_moved else NO_SCORE
+    scores[SMOOTH] = 1 / (averages[STEPS + 1] + motion.resolution / 2) if has_moved else NO_SCORE
+    _follow_cycle(motion, seconds, scores)
+
+
+@step
+def _follow_cycle(motion: Any, seconds: float, scores: Floats) -> None:
+    if motion.high_mark <= motion.low_mark:
+        scores[STAYS_HIGH] = scores[STAYS_LOW] = scores[CYCLING] = NO_SCORE
+        return
+    motion.since_high += seconds
+    motion.since_low += seconds
+    motion.this_cycle += seconds
+    if motion.averages[1] <= motion.low_mark:
+        motion.since_low, motion.is_high = 0.0, 0
+    elif motion.averages[1] >= motion.high_mark:
+        motion.since_high = 0.0
+        if not motion.is_high:
+            surprise = motion.this_cycle - motion.cycle
+            motion.irregularity += (abs(surprise) / max(motion.this_cycle, motion.cycle) - motion.irregularity) / 8
+            motion.cycle += surprise / 4 if motion.cycle else surprise
+            motion.this_cycle, motion.is_high = 0.0, 1
+    scores[STAYS_HIGH], scores[STAYS_LOW] = motion.since_low, motion.since_high
+    scores[CYCLING] = 1 / motion.cycle if motion.cycle else NO_SCORE

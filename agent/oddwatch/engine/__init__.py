@@ -1,0 +1,161 @@
+"""Readings in, alerts out. The engine has no clock and does no I/O, and is used from one thread.
+
+Its alerts depend neither on how the readings were batched nor on a restart from a snapshot.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from oddwatch import jit
+from oddwatch.detect.views import DETECTORS
+from oddwatch.engine.sensor import Sensor, Snapshot
+from oddwatch.engine.trained import Trained, Tuning
+from oddwatch.errors import OddwatchError
+from oddwatch.protocol.alerts import LONGEST_SNOOZE, Alert, Feedback, SensorStatus
+from oddwatch.readings import Floats, Readings
+from oddwatch.rules import Rules
+
+__all__ = ["DETECTORS", "Engine", "Outcome", "Trace", "Trained", "Tuning", "only_models", "warm_up"]
+
+_CHUNK = 65_536  # rows; bounds the working memory that a long recording takes
+
+
+@dataclass(frozen=True)
+class Trace:
+    alerts: list[Alert]
+    evidence: dict[str, Floats]  # each detector's strongest at each reading; 1 is the bar
+    low: Floats  # the usual range, [reading, channel]; NaN until it is known
+    high: Floats
+
+
+@dataclass(frozen=True)
+class Outcome:
+    sensor: str
+    incident: Alert | None  # the latest alert of the incident that the feedback was about
+    alerts: list[Alert]
+
+
+class Engine:
+    def __init__(self, node: str, rules: Rules | None = None, trained: Mapping[str, Trained] | None = None) -> None:
+        self._node, self._rules, self._trained = node, rules or Rules(), trained or {}
+        self._sensors: dict[str, Sensor] = {}
+        self._live = False
+
+    @property
+    def sensors(self) -> Collection[str]:
+        return self._sensors.keys()
+
+    def feed(self, readings: Readings) -> list[Alert]:
+        """Score readings of watched channels. A time that goes back is taken as a step of the clock."""
+        if len(readings.times) > _CHUNK:
+            return [alert for at in range(0, len(readings), _CHUNK) for alert in self.feed(readings[at : at + _CHUNK])]
+        if not readings.values.size:
+            return []
+        sensor = self._sensor(readings.sensor)
+        return sensor.feed(sensor.align(readings), self._live)
+
+    def trace(self, readings: Readings) -> Trace:
+        """`feed`, keeping what a plot needs."""
+        sensor = self._sensor(readings.sensor)
+        aligned = sensor.align(readings)
+        rows = np.zeros((len(readings), len(DETECTORS) + 2 * len(aligned.channels)))
+        alerts = sensor.feed(aligned, self._live, rows) if readings.values.size else []
+        lows = np.array([len(DETECTORS) + 2 * aligned.channels.index(name) for name in readings.channels], int)
+        evidence = {name: rows[:, DETECTORS.index(name)] for name in sensor.detectors()}
+        return Trace(alerts, evidence, rows[:, lows], rows[:, lows + 1])
+
+    def tick(self, now: float) -> list[Alert]:
+        """Notice silent sensors. Call it about once a second; without it, gaps in the times stand for silence."""
+        self._live = True
+        return [alert for sensor in self._sensors.values() for alert in sensor.tick(now)]
+
+    def excuse(self, sensors: Iterable[str], now: float) -> None:
+        """These sensors could not be heard until now, so their silence counts from here."""
+        for name in sensors:
+            if sensor := self._sensors.get(name):
+                sensor.heard_at, sensor.memory.sensor["excused"] = now, 1
+
+    def shift_clock(self, seconds: float) -> None:
+        for sensor in self._sensors.values():
+            sensor.shift_clock(seconds)
+
+    def feedback(self, feedback: Feedback, now: float) -> Outcome:
+        if feedback.sensor is not None and feedback.sensor not in self._sensors:
+            raise OddwatchError(f"There is no sensor {feedback.sensor!r}. `oddwatch status` lists the sensors.")
+        if feedback.sensor is None and feedback.id is None:
+            raise OddwatchError("Feedback must name a sensor or an incident's id.")
+        for name in self._sensors if feedback.sensor is None else [feedback.sensor]:
+            sensor = self._sensors[name]
+            incident = sensor.incidents.find(feedback.id)
+            if feedback.action == "snooze" and (incident or feedback.sensor):
+                if not 0 <= feedback.seconds <= LONGEST_SNOOZE:
+                    raise OddwatchError(f"A snooze lasts from 0 to {LONGEST_SNOOZE:.0f} seconds.")
+                sensor.incidents.snoozed_until = now + feedback.seconds if feedback.seconds else 0.0
+                return Outcome(name, None, sensor.incidents.announce(now))
+            if incident:
+                alerts = sensor.judge(incident, feedback.action, now)
+                return Outcome(name, incident.alert, alerts)
+        missing = f"incident {feedback.id!r}" if feedback.id else f"incident on {feedback.sensor!r}"
+        raise OddwatchError(f"There is no recent {missing}. `oddwatch status` lists the open ones.")
+
+    def install(self, trained: Mapping[str, Trained]) -> None:
+        """Swap tuning and models. What was learned online stays, and so do open incidents."""
+        self._trained = trained
+        for name, sensor in self._sensors.items():
+            sensor.install(trained.get(name, Trained()))
+
+    def requests(self) -> dict[str, str]:
+        running = {name: sensor.networks.models for name, sensor in self._sensors.items()}
+        return {name: models.request for name, models in running.items() if models and models.request}
+
+    def model_errors(self) -> dict[str, str]:
+        return {name: sensor.networks.error for name, sensor in self._sensors.items() if sensor.networks.error}
+
+    def status(self) -> list[SensorStatus]:
+        return [sensor.status() for sensor in self._sensors.values()]
+
+    def sensor_status(self, sensor: str) -> SensorStatus:
+        return self._sensors[sensor].status()
+
+    def snapshot(self, sensor: str) -> bytes:
+        return msgspec.msgpack.encode(self._sensors[sensor].snapshot())
+
+    def restore(self, sensor: str, blob: bytes) -> None:
+        restored = self._new_sensor(sensor)
+        try:
+            restored.restore(msgspec.msgpack.decode(blob, type=Snapshot))
+        except (ValueError, msgspec.DecodeError) as error:
+            raise OddwatchError(f"What was learned about {sensor!r} is damaged ({error}).") from error
+        self._sensors[sensor] = restored
+
+    def forget(self, sensor: str, now: float) -> list[Alert]:
+        """Drop a sensor, and clear its open incidents."""
+        if sensor not in self._sensors:
+            return []
+        incidents = self._sensors.pop(sensor).incidents
+        cleared = [
+            incidents.clear(trouble, "operator", "is no longer watched", None, now) for trouble in [*incidents.open]
+        ]
+        return [alert for alerts in cleared for alert in alerts]
+
+    def _sensor(self, name: str) -> Sensor:
+        if name not in self._sensors:
+            self._sensors[name] = self._new_sensor(name)
+        return self._sensors[name]
+
+    def _new_sensor(self, name: str) -> Sensor:
+        return Sensor(self._node, name, self._rules, self._trained.get(name, Trained()))
+
+
+def only_models(alert: Alert) -> bool:
+    """Whether a trained network raised this while no online detector was near its bar."""
+    strongest = max((value for name, value in alert.evidence.items() if name in DETECTORS[:-2]), default=0.0)
+    return alert.kind == "anomaly" and strongest < 1 <= max(alert.evidence.values(), default=0.0)
+
+
+def warm_up() -> None:
+    """Compile or load the kernels now, rather than at the first reading."""
+    jit.load(lambda: Engine("").feed(Readings("", ("value",), np.zeros(1), np.zeros((1, 1)))))

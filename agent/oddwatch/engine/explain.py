@@ -1,0 +1,150 @@
+"""Says in plain words what the evidence shows."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oddwatch.detect import views
+from oddwatch.detect.motion import DISAGREEMENT
+from oddwatch.detect.views import LEVEL, SPANS, TABLE
+from oddwatch.engine import episodes
+from oddwatch.text import duration
+
+# When several views fire, the one that is easiest to act on speaks.
+_ORDER = (
+    "stuck",
+    "level",
+    "partner",
+    "daily",
+    "stays_high",
+    "stays_low",
+    "jump",
+    "cycling",
+    "rough",
+    "shift",
+    "smooth",
+)
+_RANKS = np.array([_ORDER.index(view.name) if view.name in _ORDER else len(_ORDER) for view in TABLE]) * 1000 + SPANS
+_SHARED = views.named("partner")
+
+WORTH_ESCALATING = 3.0  # evidence
+
+
+class Finding(NamedTuple):
+    words: str  # follows the sensor's and the channel's name
+    value: float | None
+    expected: tuple[float | None, float | None] | None
+    since: float
+
+
+def number(value: float, width: float = 0.0) -> str:
+    """Three digits, and more where they are needed to tell apart values that are `width` apart."""
+    extra = math.log10(abs(value) / width) if 0 < width < abs(value) < math.inf else 0
+    return f"{float(f'{value:.{min(max(3, 2 + math.ceil(extra)), 12)}g}') + 0:.12g}"
+
+
+def amount(value: float, unit: str, width: float = 0.0) -> str:
+    return f"{number(value, width)} {unit}".rstrip()
+
+
+def usual_range(channel: Any, view: int = LEVEL) -> tuple[float, float]:
+    usual = channel["calibration"]["usual"]
+    return -float(usual[view + 1]), float(usual[view])
+
+
+def anomaly(channel: Any, unit: str, partner: str) -> Finding:
+    """Describe a channel in which some view is over its bar."""
+    strength = episodes.evidence(channel, channel["scores"])
+    index = int(np.where(strength >= min(strength.max(), 1), _RANKS, np.inf).argmin())
+    view, motion, time = TABLE[index], channel["motion"], float(channel["time"])
+    score, usual = float(channel["scores"][index]), float(channel["calibration"]["usual"][index])
+    value, since = float(motion["averages"][0]), time
+    if channel["episode"]["since"] < time - 2 * channel["period"]:
+        since = float(channel["episode"]["since"])
+    low, high = usual_range(channel, index - (view.sign < 0) if view.name == "level" else LEVEL)
+    if view.name in ("daily", "partner"):
+        profile = channel["daily" if view.name == "daily" else "paired"]
+        low, high = float(profile["low"]), float(profile["high"])
+    width = max(high - low, float(motion["resolution"]), abs(value - high) / 10)
+    lately = duration(view.span * float(channel["period"]))
+
+    def show(quantity: float) -> str:
+        return amount(quantity, unit, width)
+
+    band = show(low) if show(low) == show(high) else f"{number(low, width)} to {show(high)}"
+    side, lean = ("above", "high") if view.sign > 0 else ("below", "low")
+    rose = "rose" if view.sign > 0 else "fell"
+    match view.name:
+        case "stuck":
+            since = float(channel["changed_at"])
+            words = f"has not changed for {duration(time - since)}: it stays at {show(value)}"
+        case "level" if view.span == 1:
+            words = f"is {show(value)}, {side} its usual {band}"
+        case "level":
+            value = score * view.sign
+            words = f"has averaged {show(value)} lately, {side} its usual average of {band}"
+        case "partner" if view.span == 1:
+            words = f"is {lean} for this {partner}: {show(value)}, where about {band} is usual"
+        case "partner":
+            off = amount(abs(float(motion["averages"][DISAGREEMENT])), unit)
+            words = f"is {lean} for this {partner}: it runs {off} {side} the usual {band}"
+        case "daily":
+            words = f"is {lean} for this time of day: {show(value)}, where about {band} is usual"
+        case "stays_high" | "stays_low":
+            way, mark = ("come down to", "low_mark") if view.name == "stays_high" else ("risen to", "high_mark")
+            since = time - score
+            words = (
+                f"has not {way} {show(motion[mark])} for {duration(score)}; it usually does within {duration(usual)}"
+            )
+        case "jump":
+            words = f"{rose} by {amount(score, unit)} at once, to {show(value)}; it seldom moves {amount(usual, unit)}"
+        case "shift":
+            words = f"{rose} unusually fast, to {show(value)}: {amount(score, unit)} {side} its average of {lately}"
+        case "cycling":
+            words = f"cycles every {duration(1 / score)}, where it seldom takes under {duration(1 / max(usual, 1e-9))}"
+        case "rough":
+            words = f"is unusually restless: it moves {amount(score, unit)} a reading, seldom {amount(usual, unit)}"
+        case "smooth":
+            words = f"varies much less than usual, around {show(value)}"
+        case "vae4as":
+            words = f"at {show(value)} does not fit the pattern that this sensor was trained on"
+        case _:
+            words = f"is moving in a way that it has not before, now at {show(value)}"
+    outside = view.name in ("level", "daily", "partner")
+    return Finding(words, value, (low, high) if outside else None, since)
+
+
+def limit(channel: Any, unit: str) -> Finding:
+    value, least, most = float(channel["motion"]["averages"][0]), float(channel["min"]), float(channel["max"])
+    side, bound = ("above", most) if value > most else ("below", least)
+    words = f"is {amount(value, unit, abs(value - bound))}, {side} its limit of {bound:.12g} {unit}".rstrip()
+    expected = (least if math.isfinite(least) else None, most if math.isfinite(most) else None)
+    return Finding(words, value, expected, float(channel["time"]))
+
+
+def failed_reads(channel: Any) -> Finding:
+    words = f"cannot be read: the last {channel['failed_reads']} reads failed; check the probe and its wiring"
+    return Finding(words, None, None, float(channel["failed_since"]))
+
+
+def silence(since: float, now: float, period: float) -> Finding:
+    habit = f"; it usually reports every {duration(period)}" if period else ""
+    return Finding(f"has sent nothing for {duration(now - since)}{habit}", None, None, since)
+
+
+def detectors(channels: Any, running: tuple[str, ...]) -> dict[str, float]:
+    """The strongest evidence that each running detector has now, in any channel."""
+    strengths = np.max([episodes.evidence(channel, channel["scores"]) for channel in channels], axis=0)
+    strongest = np.zeros(len(views.DETECTORS))
+    np.maximum.at(strongest, views.DETECTOR_OF, np.minimum(strengths, 1e6))
+    return {name: round(float(strongest[views.DETECTORS.index(name)]), 2) for name in running}
+
+
+def blame(channel: Any) -> float:
+    """Of channels that fire together, the highest speaks for the sensor.
+
+    A partner's disagreement shows on both sides, so what a channel shows on its own counts first.
+    """
+    strength = episodes.evidence(channel, channel["scores"])
+    return float(strength[~_SHARED].max() + min(strength.max(), 1))

@@ -1,0 +1,50 @@
+"""A sensor's trained networks as the engine runs them: if they fail they are set aside, and the rest goes on."""
+
+import hashlib
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from oddwatch.detect.models import ModelFiles, Models
+from oddwatch.engine.memory import NO_MODEL_SCORES
+from oddwatch.readings import Floats, Readings
+
+
+class Networks:
+    def __init__(self, files: ModelFiles | None) -> None:
+        self.key, self.error = fingerprint(files), ""
+        self.models: Models | None = None
+        self._channels = files.spec.channels if files else ()
+        try:
+            self.models = Models(files) if files else None
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            self._set_aside(error)
+
+    def score(self, readings: Readings) -> Floats:
+        """[reading, channel, network] for the readings' channels."""
+        if self.models is None:
+            return NO_MODEL_SCORES
+        try:
+            scores = self.models.score(readings.with_channels(self._channels))
+        except Exception as error:
+            self._set_aside(error)
+            return np.full((*readings.values.shape, 2), -np.inf)
+        if readings.channels == self._channels:
+            return scores
+        placed = np.full((*readings.values.shape, 2), np.nan)
+        for column, name in enumerate(self._channels):
+            if name in readings.channels:
+                placed[:, readings.channels.index(name)] = scores[:, column]
+        return placed
+
+    def track_drift(self, healthy: NDArray[np.bool_]) -> None:
+        if self.models:
+            self.models.track_drift(healthy)
+
+    def _set_aside(self, error: Exception) -> None:
+        self.models, self.error = None, str(error) or type(error).__name__
+
+
+def fingerprint(files: ModelFiles | None) -> str:
+    return hashlib.sha256(msgspec.msgpack.encode(files, order="sorted")).hexdigest() if files else ""

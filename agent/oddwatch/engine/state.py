@@ -1,0 +1,106 @@
+"""Everything that the kernel learns, as plain records: a snapshot is their bytes."""
+
+import numpy as np
+
+from oddwatch.detect.motion import AVERAGE_SPANS, MOTION
+from oddwatch.detect.novelty import NOVELTY_STATE
+from oddwatch.detect.profile import PROFILE
+from oddwatch.detect.views import COUNT
+
+BLOCKS = 48
+
+CALIBRATION = np.dtype(
+    [
+        ("peaks", "f8", (COUNT, BLOCKS)),  # each view's highest score in each past block of readings
+        ("blocks", "i8"),
+        ("block_size", "i8"),
+        ("filled", "i8"),
+        ("block", "f8", COUNT),  # the peaks of the block being filled
+        ("margins", "f8", COUNT),  # the table's, after sensitivity and tuning
+        ("accepted", "f8", COUNT),  # scores that were once unusual and have been taken as normal
+        ("accepted_until", "f8", COUNT),
+        ("centre", "f8", COUNT),
+        ("typical", "f8", COUNT),  # the median peak
+        ("usual", "f8", COUNT),  # a high peak
+        ("edge", "f8", COUNT),  # under this a view is calm
+        ("bar", "f8", COUNT),  # over this it fires
+        ("sorted", "f8", BLOCKS),
+    ],
+    align=True,
+)
+
+# A stretch in which a channel is unusual. The channel learns nothing until it ends.
+EPISODE = np.dtype(
+    [
+        ("open", "i8"),
+        ("since", "f8"),
+        ("opened_at", "f8"),
+        ("readings", "i8"),
+        ("peaks", "f8", COUNT),
+        ("worst", "f8"),  # the highest evidence, and how high it was when last reported
+        ("reported", "f8"),
+        ("span", "i8"),  # of the quickest view that saw it clearly; slower ones only echo it
+        ("calm_readings", "i8"),
+        ("calm_seconds", "f8"),
+        ("deadline", "f8"),  # when it becomes the new normal, given as many readings as the next field says
+        ("deadline_readings", "i8"),
+        ("averages", "f8", len(AVERAGE_SPANS)),  # as they were before it
+        ("echoes", "u1", COUNT),  # views that still echo the last episode, ignored until they calm down
+        ("echoing", "i8"),
+        ("streak", "i8", COUNT),  # how routine each view's episodes have been, and when the last began
+        ("streak_at", "f8", COUNT),
+    ],
+    align=True,
+)
+
+CHANNEL = np.dtype(
+    [
+        ("scores", "f8", COUNT),
+        ("model_scores", "f8", 2),
+        ("time", "f8"),
+        ("age", "f8"),  # seconds of readings; a reading counts as at least one
+        ("period", "f8"),
+        ("changed_at", "f8"),
+        ("motion", MOTION),
+        ("novelty", NOVELTY_STATE),
+        ("daily", PROFILE),
+        ("paired", PROFILE),
+        ("partner", "i8"),  # the channel that best predicts this one, or -1
+        ("partner_low", "f8"),  # where the bins of `paired` start, and how many there are to a unit
+        ("partner_scale", "f8"),
+        ("origin", "f8"),  # taken off values before their products are summed
+        ("calibration", CALIBRATION),
+        ("episode", EPISODE),
+        ("min", "f8"),
+        ("max", "f8"),
+        ("past_limit", "i8"),  # each counts down the good readings that it takes to clear
+        ("failing", "i8"),
+        ("failed_reads", "i8"),  # in a row, and since when
+        ("failed_since", "f8"),
+        ("news", "i8"),
+    ],
+    align=True,
+)
+
+SENSOR = np.dtype(
+    [
+        ("readings", "i8"),
+        ("time", "f8"),
+        ("first_time", "f8"),
+        ("period", "f8"),
+        ("longest_gap", "f8"),
+        ("silent_after", "f8"),
+        ("set_silent_after", "f8"),  # the user's; 0 if it is learned
+        ("excused", "i8"),  # the next gap is not the sensor's doing
+        ("gap_from", "f8"),  # of the silence that has just ended, and when it became too long
+        ("gap_noticed", "f8"),
+        ("pairings", "i8"),  # rows in the sums of products, and the row at which partners are next chosen
+        ("review_at", "i8"),
+        ("news", "i8"),
+    ],
+    align=True,
+)
+
+# News: why the kernel has stopped at a row, for Python to deal with.
+OPENED, WORSENED, CALMED, OUTLASTED, PAST_LIMIT, WITHIN_LIMIT, FAILING, READING_AGAIN = (1 << bit for bit in range(8))
+CHANNEL_NEWS, GAP, REVIEW = (1 << bit for bit in range(3))
