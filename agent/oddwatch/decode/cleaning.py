@@ -1,0 +1,53 @@
+"""The changes made to values on their way to the engine, for live readings and files alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oddwatch.decode.naming import Channel
+from oddwatch.readings import ABSENT, FAILED, Floats
+
+# The Arduino library for the DS18B20 gives these, in °C and °F, when the probe does not answer.
+DISCONNECTED = (-127.0, -196.6)
+COLDEST_PROBE = -67.0  # the end of its range, in °F
+
+
+class Cleaner:
+    """Holds what one sensor's earlier readings say about its later ones, so that batching makes no difference."""
+
+    __slots__ = ("_goes_low", "_totals")
+
+    def __init__(self) -> None:
+        self._goes_low: set[str] = set()
+        self._totals: dict[str, tuple[float, float]] = {}
+
+    def mark_disconnected(self, channels: Sequence[Channel], values: Floats) -> None:
+        """-127 is a failed read, unless the channel has shown that it goes lower than a probe can."""
+        low = values < COLDEST_PROBE
+        for column in np.flatnonzero(low.any(axis=0)):
+            name = channels[column].name
+            if name not in self._goes_low:
+                rows = np.flatnonzero(low[:, column])
+                unplugged = np.logical_and.accumulate(np.isin(values[rows, column], DISCONNECTED))
+                values[rows[unplugged], column] = FAILED
+                if not unplugged[-1]:
+                    self._goes_low.add(name)
+
+    def take_rates(self, channels: Sequence[Channel], times: Floats, values: Floats) -> None:
+        """Replace totals by their growth per hour. A total that fell was reset, which says nothing of the rate."""
+        for column, channel in enumerate(channels):
+            if channel.rate:
+                rows = np.flatnonzero(np.isfinite(values[:, column]))
+                then, before = self._totals.get(channel.name, (-np.inf, ABSENT))
+                totals = values[rows, column]
+                values[rows, column] = ABSENT
+                later = np.diff(times[rows], prepend=then) > 0
+                rows, totals = rows[later], totals[later]
+                if len(rows):
+                    with np.errstate(over="ignore"):
+                        rates = 3600 * np.diff(totals, prepend=before) / np.diff(times[rows], prepend=then)
+                    values[rows, column] = np.where(rates >= 0, rates, ABSENT)
+                    self._totals[channel.name] = (times[rows[-1]], totals[-1])
+
+    def restart_rates(self) -> None:
+        self._totals.clear()

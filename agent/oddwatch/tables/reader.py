@@ -1,0 +1,182 @@
+"""From a path to readings: text, layout, columns, series, then the config's names."""
+
+import csv
+import io
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import tzinfo
+from pathlib import Path
+from typing import TextIO
+from zoneinfo import ZoneInfo
+
+import charset_normalizer
+import numpy as np
+
+from oddwatch.decode import vocabulary
+from oddwatch.decode.cleaning import Cleaner
+from oddwatch.decode.limits import LARGEST, Dropped
+from oddwatch.decode.naming import BARE, place
+from oddwatch.decode.settings import Sensors
+from oddwatch.errors import OddwatchError
+from oddwatch.readings import FAILED, Floats, Readings
+from oddwatch.table_options import TableOptions
+from oddwatch.tables.columns import ColumnReader, Columns
+from oddwatch.tables.json_lines import as_csv, is_json
+from oddwatch.tables.layout import find_layout
+from oddwatch.tables.numbers import UNREADABLE
+from oddwatch.tables.series import join, split_series
+
+MAX_LINE = 1 << 20
+_HEAD_LINES = 300
+# A header's one or two odd letters are too few to tell more code pages apart.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+_NOT_TEXT = {
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "it is a workbook or a zip archive. Save the sheet as CSV.",
+    (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9"): "it is compressed. Unpack it first.",
+    (b"PAR1", b"SQLite format", b"%PDF"): "it is not a table of text. Export it as CSV.",
+}
+_DEFAULTS = TableOptions()
+
+
+@dataclass(frozen=True)
+class Series:
+    """One sensor's readings, with the channels that are not watched."""
+
+    readings: Readings
+    unwatched: dict[str, str]  # channel -> why
+
+    def watched(self) -> Readings:
+        return self.readings.with_channels(tuple(c for c in self.readings.channels if c not in self.unwatched))
+
+
+def read_tables(path: Path | str, options: TableOptions = _DEFAULTS, sensors: Sensors | None = None) -> list[Readings]:
+    """The watched channels of each sensor in a file."""
+    return read_files([path], options, sensors)
+
+
+def read_files(
+    paths: Iterable[Path | str],
+    options: TableOptions = _DEFAULTS,
+    sensors: Sensors | None = None,
+    notes: list[str] | None = None,
+) -> list[Readings]:
+    """The watched channels of each sensor in these files. What was skipped or assumed is appended to `notes`."""
+    watched = (
+        series.watched() for series in read_series(paths, options, sensors or {}, [] if notes is None else notes)
+    )
+    return [readings for readings in watched if readings.channels]
+
+
+def read_series(paths: Iterable[Path | str], options: TableOptions, sensors: Sensors, notes: list[str]) -> list[Series]:
+    parts: dict[str, list[Series]] = {}
+    for path in map(Path, paths):
+        try:
+            found = _read_file(path, options, notes)
+        except OddwatchError as error:
+            raise OddwatchError(f"{path}: {error}") from None
+        for readings in found:
+            series = _apply_settings(readings, sensors)
+            parts.setdefault(series.readings.sensor, []).append(series)
+    return [
+        Series(join([part.readings for part in group]), {c: why for part in group for c, why in part.unwatched.items()})
+        for group in parts.values()
+    ]
+
+
+def _read_file(path: Path, options: TableOptions, notes: list[str]) -> list[Readings]:
+    zone = _zone(options.timezone)
+    remarks: list[str] = []
+    try:
+        with _open(path, options.encoding) as file:
+            head = list(itertools.islice(iter(lambda: file.readline(MAX_LINE), ""), _HEAD_LINES))
+            if not "".join(head).strip("\ufeff \t\n"):
+                raise OddwatchError("it is empty. Check that the export worked.")
+            head[0] = head[0].lstrip("\ufeff")
+            lines: Iterator[str] = itertools.chain(head, file)
+            if is_json(head):
+                lines, options = as_csv(lines, options, remarks)
+                head = list(itertools.islice(lines, _HEAD_LINES))
+                lines = itertools.chain(head, lines)
+            if max(map(len, head)) >= MAX_LINE:
+                raise OddwatchError("it has a line of over a million characters. Put each reading in a row.")
+            layout = find_layout(head, options)
+            columns = ColumnReader(layout, options, zone).read(itertools.islice(lines, layout.skip, None))
+    except OSError as error:
+        raise OddwatchError(f"{error.strerror or error}. Check the path and its permissions.") from None
+    except Dropped as error:
+        raise OddwatchError(f"{error}.") from None
+    except (csv.Error, UnicodeError) as error:
+        raise OddwatchError(f"it is not a table of text ({error}). Check --encoding, and its quotes.") from None
+    found = [kept for readings in split_series(columns, path.stem) if (kept := _numeric(readings, columns)).channels]
+    if not found:
+        raise OddwatchError("no column but the time holds numbers. Check the export, or give --separator.")
+    notes.extend(f"{path}: {note}" for note in dict.fromkeys(remarks + columns.notes))
+    return found
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    try:
+        return ZoneInfo(name) if name else None
+    except (KeyError, ValueError, OSError):
+        raise OddwatchError(f"--timezone {name} is not a known zone. Give one such as Europe/Berlin or UTC.") from None
+
+
+@contextmanager
+def _open(path: Path, encoding: str | None) -> Iterator[TextIO]:
+    with path.open("rb", buffering=4096) as raw:
+        start = raw.peek()  # leaves a pipe's bytes in place
+        for marks, problem in _NOT_TEXT.items():
+            if start.startswith(marks):
+                raise OddwatchError(problem)
+        if encoding is None:
+            whole_letters = start.rstrip(bytes(range(128, 256))) if len(start) == 4096 else start
+            guess = charset_normalizer.from_bytes(whole_letters, cp_isolation=_ENCODINGS, threshold=1.0).best()
+            if guess is None:
+                raise OddwatchError("it is not text in a common encoding. Name its encoding with --encoding.")
+            encoding = guess.encoding
+        try:
+            text = io.TextIOWrapper(raw, encoding, errors="replace")
+        except LookupError:
+            raise OddwatchError(f"--encoding {encoding} is not known. Give one such as utf-8 or cp1251.") from None
+        yield text
+
+
+def _numeric(readings: Readings, columns: Columns) -> Readings:
+    """Keep the channels that hold numbers. Text among numbers is a failed read."""
+    values = readings.values
+    has_numbers = np.isfinite(values).any(axis=0)
+    if columns.unreadable:
+        for i in np.flatnonzero((values == UNREADABLE).any(axis=0) & has_numbers):
+            example = columns.unreadable.get(readings.channels[i])
+            cells = f"cells such as {example[:40]!r}" if example else f"some cells of {readings.sensor!r}"
+            columns.notes.append(
+                f"{cells} in column {readings.channels[i]!r} are not numbers and count as failed reads"
+            )
+    values[(values > LARGEST) | (values < -LARGEST)] = FAILED
+    return readings.with_channels(tuple(itertools.compress(readings.channels, has_numbers)))
+
+
+def _apply_settings(readings: Readings, sensors: Sensors) -> Series:
+    where = place(readings.sensor, sensors)
+    channels = [
+        where.channel(name, _why_unwatched(name, readings.sensor, readings.values[:, i]))
+        for i, name in enumerate(readings.channels)
+    ]
+    cleaner = Cleaner()
+    cleaner.mark_disconnected(channels, readings.values)
+    cleaner.take_rates(channels, readings.times, readings.values)
+    named = Readings(where.sensor, tuple(channel.name for channel in channels), readings.times, readings.values)
+    return Series(named, {channel.name: channel.why for channel in channels if channel.why})
+
+
+def _why_unwatched(name: str, sensor: str, values: Floats) -> str | None:
+    """Someone chose a file's columns, so fewer are left out than of a device's fields."""
+    if name == BARE and sensor.startswith("sensor."):  # Home Assistant's history holds whatever the house has
+        return vocabulary.why_unwatched(sensor, {sensor: values[np.isfinite(values)][0]})
+    start = values[:50]
+    steps = np.diff(start[np.isfinite(start)])
+    if vocabulary.is_total(name) and (steps >= 0).all() and (steps > 0).sum() > max(2, len(steps) / 4):
+        return vocabulary.TOTAL
+    return vocabulary.housekeeping(name)

@@ -1,0 +1,121 @@
+"""Turns a table's columns into each sensor's readings, in order of time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddwatch.decode.naming import BARE
+from oddwatch.decode.vocabulary import subject
+from oddwatch.errors import OddwatchError
+from oddwatch.readings import ABSENT, Floats, Readings
+from oddwatch.tables.columns import KEY_NAME, Columns, Label
+from oddwatch.tables.layout import VALUE_NAMES
+
+MAX_SERIES = 10_000
+_CHANNEL_KEYS = ("field", "variable", "metric", "parameter", "quantity")
+_UNIT_NAMES = ("unit", "units", "unit of measurement")
+
+Rows = NDArray[np.intp]
+
+
+def split_series(columns: Columns, stem: str) -> list[Readings]:
+    """A wide table is one sensor. In a long one, columns of text say whose reading each row is."""
+    names = tuple(columns.names)
+    single = len(names) == 1 and subject(names[0]) in VALUE_NAMES
+    keys = _keys(columns, single)
+    if not keys:
+        return [in_order(Readings(stem, names, columns.times, columns.values))]
+    groups = _groups(keys)
+    channel_key = next((i for i, key in enumerate(keys) if subject(key.name) in _CHANNEL_KEYS), None)
+    if channel_key is None and len(keys) == 1 and keys[0].name != "entity_id" and _share_times(columns.times, groups):
+        channel_key = 0
+    sensors: dict[str, list[Readings]] = {}
+    for texts, rows in groups.items():
+        sensor = ".".join(text for i, text in enumerate(texts) if i != channel_key and text) or stem
+        channels = ((BARE,) if single else names) if channel_key is None or not single else (texts[channel_key],)
+        if not single and channel_key is not None:
+            sensor = ".".join(filter(None, texts)) or stem
+        part = in_order(Readings(sensor, channels, columns.times[rows], columns.values[rows]))
+        sensors.setdefault(sensor, []).append(part)
+    return [join(parts) for parts in sensors.values()]
+
+
+def _keys(columns: Columns, single: bool) -> list[Label]:
+    labels = [label for label in columns.labels if single or len(label.texts) > 1]
+    if any(label.name == "_measurement" for label in columns.labels):  # InfluxDB: every other column is a tag
+        return sorted(columns.labels, key=lambda label: label.name != "_measurement")
+    named = [label for label in labels if KEY_NAME.fullmatch(subject(label.name)) or label.name.startswith("tags.")]
+    if named:
+        return named if single or any(len(label.texts) > 1 for label in named) else []
+    # Under any other name, a key is what tells apart rows that have the same time.
+    others = [label for label in labels if len(label.texts) > 1 and "" not in label.texts]
+    if others and len(np.unique(columns.times)) <= 0.7 * len(columns.times):
+        for label in sorted(others, key=lambda label: (subject(label.name) in _UNIT_NAMES, len(label.texts))):
+            pairs = np.unique(columns.times + 1j * np.asarray(label.codes))
+            if len(pairs) >= 0.95 * len(columns.times) and 2 * len(label.texts) <= len(columns.times):
+                return [label]
+    return []
+
+
+def _groups(keys: list[Label]) -> dict[tuple[str, ...], Rows]:
+    codes = np.array([key.codes for key in keys])
+    order = np.lexsort(codes[::-1])
+    starts = np.flatnonzero(np.diff(codes[:, order]).any(axis=0)) + 1
+    if len(starts) >= MAX_SERIES:
+        raise OddwatchError(
+            f"column {keys[0].name!r} splits it into {len(starts) + 1} series, and at most {MAX_SERIES} are read. "
+            "Remove or rename that column if it does not name sensors."
+        )
+    texts = [[text.strip() for text in key.texts] for key in keys]
+    groups: dict[tuple[str, ...], Rows] = {}
+    for rows in np.split(order, starts):
+        name = tuple(known[code] for known, code in zip(texts, codes[:, rows[0]], strict=True))
+        groups[name] = np.union1d(groups[name], rows) if name in groups else rows
+    return groups
+
+
+def _share_times(times: Floats, groups: dict[tuple[str, ...], Rows]) -> bool:
+    return len(groups) > 1 and len(np.unique(times)) <= 1.2 * max(map(len, groups.values()))
+
+
+def in_order(readings: Readings) -> Readings:
+    """Sort a file that was saved in another order, but keep the order of a log whose clock stepped back.
+
+    In such a log the order of the rows is the truth, so its time stands still until the clock has caught up.
+    """
+    steps = np.diff(readings.times)
+    if not (steps < 0).any():
+        return readings
+    if (steps < 0).sum() > (steps > 0).sum():
+        return in_order(readings[::-1])
+    runs = sorted((run[0], run[-1]) for run in np.split(readings.times, np.flatnonzero(steps < 0)[:1000] + 1))
+    apart = all(earlier[1] <= later[0] for earlier, later in zip(runs, runs[1:], strict=False))
+    if apart or (steps < 0).mean() > 0.05:
+        order = np.argsort(readings.times, kind="stable")
+        return Readings(readings.sensor, readings.channels, readings.times[order], readings.values[order])
+    held = np.maximum.accumulate(readings.times)
+    keep = (readings.times == held) | ~_repeats(readings.times, readings.values)  # exports that overlap
+    return Readings(readings.sensor, readings.channels, held[keep], readings.values[keep])
+
+
+def _repeats(times: Floats, values: Floats) -> NDArray[np.bool_]:
+    """Which rows are copies of the first row that has their time."""
+    _, first, group = np.unique(times, return_index=True, return_inverse=True)
+    repeats: NDArray[np.bool_] = first[group] != np.arange(len(times))
+    rows = np.flatnonzero(repeats)
+    repeats[rows] = np.isclose(values[rows], values[first[group[rows]]], 0, 0, equal_nan=True).all(axis=1)
+    return repeats
+
+
+def join(parts: list[Readings]) -> Readings:
+    """One sensor's readings from several parts, each in order. Parts that have the same time share a row."""
+    if len(parts) == 1:
+        return parts[0]
+    channels = tuple(dict.fromkeys(name for part in parts for name in part.channels))
+    # A part's second reading at one time goes in the second row of that time.
+    slots = [part.times + 1j * (np.arange(len(part)) - np.searchsorted(part.times, part.times)) for part in parts]
+    rows = np.unique(np.concatenate(slots))
+    values = np.full((len(rows), len(channels)), ABSENT)
+    for part, slot in zip(parts, slots, strict=True):
+        cells = np.ix_(np.searchsorted(rows, slot), [channels.index(name) for name in part.channels])
+        values[cells] = np.where(np.isnan(part.values), values[cells], part.values)
+    return Readings(parts[0].sensor, channels, rows.real.copy(), values)

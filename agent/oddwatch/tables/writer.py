@@ -1,0 +1,35 @@
+"""Writes readings as a CSV file that the reader, a spreadsheet and a data frame all take as it is."""
+
+import csv
+import math
+from pathlib import Path
+
+import numpy as np
+
+from oddwatch.readings import Readings
+from oddwatch.text import printable
+
+_BLOCK = 10_000
+
+
+def as_text(cell: str) -> str:
+    """Keep a spreadsheet from taking a sensor's text for a formula. The reader removes the apostrophe again."""
+    cell = printable(cell).strip()
+    return "'" + cell if cell.startswith(("=", "+", "-", "@", "'")) else cell
+
+
+def write_csv(path: Path, readings: Readings) -> None:
+    """Times are in UTC. An absent value is an empty cell and a failed read is `nan`."""
+    # Spreadsheets take a file for UTF-8 only if it has a byte order mark.
+    encoding = "utf-8" if all(name.isascii() for name in readings.channels) else "utf-8-sig"
+    with path.open("w", encoding=encoding, newline="") as file:
+        # Quoted, so that a spreadsheet that splits at semicolons cannot start a cell in the middle of a name.
+        csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(
+            ["time", *map(as_text, readings.channels)]
+        )
+        for start in range(0, len(readings), _BLOCK):
+            block = readings[start : start + _BLOCK]
+            stamps = np.datetime_as_string(np.round(block.times * 1e3).astype("datetime64[ms]"), timezone="UTC")
+            for stamp, row in zip(stamps.tolist(), block.values.tolist(), strict=True):
+                cells = (repr(value) if math.isfinite(value) else "nan" if value > 0 else "" for value in row)
+                file.write(f"{stamp},{','.join(cells)}\n")
