@@ -29,18 +29,20 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     similarity: Share = 0.15  # SIM, as a share of the largest distance between two weight vectors
     modulation: Share = 0.6  # mod
     threshold: Share = 0.6  # C
-    correction: Share = 0.9  # xi
-    # The paper has neither of the next two. Without them a year-old neuron no longer learns, and one absurd value
-    # spoils its output for good.
+    correction: Share = 0.9  # xi: how far a normal value pulls the candidate neuron's output
+    following: Share = 0.0  # how far it pulls the output of the neuron that fired, which is xi in the authors' code
+    # The paper has none of the next three. Without them a year-old neuron no longer learns, one absurd value spoils
+    # its output for good, and the first window goes unwatched.
     memory: Annotated[int, Meta(ge=1, le=2**53)] = 256  # cap on M, the merges that a neuron averages over
     confined: bool = True  # keep outputs inside the window's range
+    eager: bool = True  # grow neurons during the first window too
     seed: Annotated[int, Meta(ge=0, le=2**32)] = 0
 
 
 # The state is one flat array: these scalars, then the tables that the last five point to.
-WINDOW, EPSILON, INPUTS, OUTPUTS, MERGE_WITHIN, FIRE_ABOVE, CORRECTION, MEMORY, CONFINED, SEED = range(10)
-SEEN, SLOT, ANCHOR, NEURON_COUNT, CHANGES, POWERS, ORDERS, ANSWERS, NEURONS, RING = range(10, 20)
-LAP = 20  # the summary of this lap of the ring so far
+WINDOW, EPSILON, INPUTS, OUTPUTS, MERGE_WITHIN, FIRE_ABOVE, CORRECTION, FOLLOWING, MEMORY, CONFINED, EAGER = range(11)
+SEED, SEEN, SLOT, ANCHOR, NEURON_COUNT, CHANGES, POWERS, ORDERS, ANSWERS, NEURONS, RING = range(11, 22)
+LAP = 22  # the summary of this lap of the ring so far
 # A summary of readings: their extremes, their sums about ANCHOR, and the sums of the normal ones' errors.
 LOW, HIGH, SUM, SQUARES, ERRORS, ERROR_SUM, ERROR_SQUARES, SUMMARY = range(8)
 VALUE, ERROR = LOW, HIGH  # what a ring slot holds once this lap has passed it
@@ -64,7 +66,8 @@ def new_state(settings: Settings) -> Floats:
     tables = [powers, orders.ravel(), np.zeros(slices * ANSWER), np.zeros(settings.outputs * (WEIGHTS + inputs))]
     head = np.zeros(LAP + SUMMARY)
     head[[WINDOW, EPSILON, INPUTS, OUTPUTS]] = settings.window, settings.epsilon, inputs, settings.outputs
-    head[[CORRECTION, MEMORY, CONFINED, SEED]] = settings.correction, settings.memory, settings.confined, settings.seed
+    head[[CORRECTION, FOLLOWING, MEMORY]] = settings.correction, settings.following, settings.memory
+    head[[CONFINED, EAGER, SEED]] = settings.confined, settings.eager, settings.seed
     head[MERGE_WITHIN] = settings.similarity**2 * np.sum((powers - powers[::-1]) ** 2)  # a squared distance
     head[FIRE_ABOVE] = settings.threshold * np.sum(powers**2)  # Eq. 7; the same for every neuron, so Eq. 9 keeps it
     head[CHANGES] = 1
@@ -94,6 +97,14 @@ def _start_lap(state: Floats, anchor: float) -> None:
     state[ANCHOR] = state[LAP + LOW] = state[LAP + HIGH] = anchor
     for field in range(SUM, SUMMARY):
         state[LAP + field] = 0.0
+
+
+@step
+def _record_normal(state: Floats, here: int, error: float) -> None:
+    state[here + ERROR] = error
+    state[LAP + ERRORS] += 1
+    state[LAP + ERROR_SUM] += error
+    state[LAP + ERROR_SQUARES] += error * error
 
 
 @step
@@ -193,6 +204,12 @@ def score(state: Floats, values: Floats, errors: Floats, flags: NDArray[np.bool_
         each = 1 / min(seen, window)
         shift = (state[LAP + SUM] + state[older + SUM]) * each
         deviation = math.sqrt(max((state[LAP + SQUARES] + state[older + SQUARES]) * each - shift * shift, 0.0))
+        guess = state[ANCHOR] + shift + deviation * normal_draw(seed, seen)
+        state[here + VALUE], state[here + ERROR] = value, NONE
+        if seen <= window and not state[EAGER]:
+            _record_normal(state, here, abs(value - guess))
+            errors[i], flags[i] = math.nan, False
+            continue
 
         # Encode, and look up what the network does with this firing order.
         place = min(int((value - low) / (high - low) * slices + NUDGE), slices - 1) if high > low else slices // 2
@@ -205,9 +222,10 @@ def score(state: Floats, values: Floats, errors: Floats, flags: NDArray[np.bool_
         floor, ceiling = (low, high) if state[CONFINED] else (-math.inf, math.inf)
 
         # Classify: error - mean > epsilon x deviation, multiplied out by the number of normal errors.
-        error, unusual = math.nan, True
+        prediction, error, unusual = math.nan, math.nan, True
         if fired != NONE:
-            error = abs(value - min(max(state[fired + OUTPUT], floor), ceiling))
+            prediction = min(max(state[fired + OUTPUT], floor), ceiling)
+            error = abs(value - prediction)
             count = state[LAP + ERRORS] + state[older + ERRORS]
             total = state[LAP + ERROR_SUM] + state[older + ERROR_SUM]
             spread = count * (state[LAP + ERROR_SQUARES] + state[older + ERROR_SQUARES]) - total * total
@@ -216,14 +234,11 @@ def score(state: Floats, values: Floats, errors: Floats, flags: NDArray[np.bool_
         errors[i], flags[i] = error, unusual and seen > window
 
         # Learn: make a candidate neuron, and merge or add it.
-        output = state[ANCHOR] + shift + deviation * normal_draw(seed, seen)
-        state[here + VALUE], state[here + ERROR] = value, NONE
+        output = guess
         if not unusual:
             output += state[CORRECTION] * (value - output)
-            state[here + ERROR] = error
-            state[LAP + ERRORS] += 1
-            state[LAP + ERROR_SUM] += error
-            state[LAP + ERROR_SQUARES] += error * error
+            state[fired + OUTPUT] = prediction + state[FOLLOWING] * (value - prediction)
+            _record_normal(state, here, error)
         moves = neuron == NONE or state[answer + MOVES] > 0
         if neuron == NONE:
             neuron = _blank_neuron(state)

@@ -40,7 +40,7 @@ KINDS: dict[str, Injector] = {
 
 
 def inject(history: Readings, healthy: NDArray[np.bool_], first: int, count: int, seed: int) -> list[Fault]:
-    """Up to `count` faults on healthy rows from `first` on, by start. Each is an alternative future: they may overlap."""
+    """Up to `count` faults on healthy rows from `first` on, by start. They are alternatives, so may overlap."""
     random = np.random.default_rng(seed)
     length = int(np.clip((len(history) - first) // 4, SHORTEST, LONGEST))
     unhealthy_before = np.concatenate([[0], np.cumsum(~healthy)])

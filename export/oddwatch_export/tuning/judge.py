@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from oddwatch.engine.trained import Trained
 
 from oddwatch.engine import Engine
+from oddwatch.engine.trained import Trained
 from oddwatch.protocol.alerts import Alert
 from oddwatch.readings import Readings
 from oddwatch_export.labels import Mark, marked, stretches
