@@ -20,6 +20,7 @@ class Status(Struct, kw_only=True):
     dropped: int = 0
     dropped_by: dict[str, int] = {}  # by cause
     bundle: str | None = None
+    rolled_back: str | None = None  # the bundle that was last given up, and why, until another comes
     sensors: int = 0
     channels: int = 0
     incidents: int = 0  # open now
@@ -34,3 +35,11 @@ class Report(Struct, kw_only=True):
 
     status: Status
     sensors: list[SensorStatus]
+
+
+class Reading(Struct):
+    """A serial reading, republished."""
+
+    sensor: str
+    time: datetime
+    values: dict[str, float | None]  # null where the read failed

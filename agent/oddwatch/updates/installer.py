@@ -1,0 +1,98 @@
+"""The slow side of updates: tests, writes and history reads. It has a thread of its own, beside the working loop."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+from oddwatch.daemon.service import Host
+from oddwatch.detect.models import self_test
+from oddwatch.engine import Trained
+from oddwatch.errors import OddwatchError
+from oddwatch.protocol.control import Cursor, Page, Pull
+from oddwatch.store.store import LOGS
+from oddwatch.updates.bundle import Bundle, unpack
+from oddwatch.updates.selftest import try_in_child
+from oddwatch.updates.shelf import Shelf
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+AT_A_TIME = 4  # sensors whose models are loaded between two batches of readings
+PAGE = {"history": 1 << 20, "alerts": 1 << 18, "feedback": 1 << 18}  # bytes
+
+
+class OnLoop(Protocol):
+    """Has the working loop make a call, and waits for its result."""
+
+    def __call__(self, call: Callable[[], T], /) -> T: ...
+
+
+class Installer:
+    def __init__(self, host: Host, shelf: Shelf, on_loop: OnLoop, swapped: Callable[[set[str]], Any]) -> None:
+        """`swapped` is called on the loop, with the sensors that a new bundle changed, once all of it runs."""
+        self._host, self._shelf, self._on_loop, self._swapped = host, shelf, on_loop, swapped
+        self._trained = shelf.bundle.trained if shelf.bundle else {}
+        self._sha256: dict[str, str] = {}
+
+    @property
+    def active(self) -> str | None:
+        return self._shelf.record.active
+
+    def holds(self, sha256: str) -> bool:
+        return self.active is not None and self._sha256.get(self.active) == sha256
+
+    def install(self, content: bytes) -> None:
+        bundle = unpack(content)
+        if bundle.id != self.active:
+            try_in_child(content, bundle)
+            _load_libraries(bundle)
+            self._shelf.install(content, bundle)
+            self._swap()
+            log.info("The bundle %s is active, on probation.", bundle.id)
+        self._sha256 = {bundle.id: hashlib.sha256(content).hexdigest()}
+
+    def roll_back(self, bundle: str, reason: str) -> None:
+        last = self._shelf.record.rolled_back
+        if bundle == self.active:
+            self._shelf.roll_back(reason)
+            self._swap()
+        elif not (last and last.bundle == bundle):
+            raise OddwatchError(f"The node runs {self.active or 'no bundle'}, not {bundle}. Nothing is changed.")
+
+    def unknown_sensors(self) -> tuple[str, ...]:
+        known = self._on_loop(lambda: set(self._host.engine.sensors))
+        return tuple(sensor[:200] for sensor in self._trained if sensor not in known)[:10]
+
+    def page(self, pull: Pull) -> Page:
+        store = self._host.store
+        if pull.flush:
+            self._on_loop(self._host.save)
+        store_id, after = store.id, pull.after
+        # A cursor beyond the end means a state folder that was restored from a backup.
+        if after.store != store_id or any(getattr(after, name) > store.last_id[name] for name in LOGS):
+            after = Cursor()
+        rows = {name: store.read(name, getattr(after, name), PAGE[name]) for name in LOGS}
+        reached = {name: rows[name][-1].id if rows[name] else getattr(after, name) for name in LOGS}
+        return Page(
+            **{name: [row.body for row in rows[name]] for name in LOGS},
+            cursor=Cursor(store_id, **reached),
+            more=any(rows[name] and reached[name] < store.last_id[name] for name in LOGS),
+        )
+
+    def _swap(self) -> None:
+        """Each sensor changes over between two of its readings, and the loop is never held for long."""
+        new = self._shelf.bundle.trained if self._shelf.bundle else {}
+        changed = sorted(sensor for sensor in {*self._trained, *new} if self._trained.get(sensor) != new.get(sensor))
+        for start in range(0, len(changed), AT_A_TIME):
+            self._trained = self._trained | {name: new.get(name, Trained()) for name in changed[start:][:AT_A_TIME]}
+            self._on_loop(lambda: self._host.engine.install(self._trained))
+        self._trained = {sensor: self._trained[sensor] for sensor in new}
+        self._on_loop(lambda: self._swapped(set(changed)))
+
+
+def _load_libraries(bundle: Bundle) -> None:
+    """The first use of any model imports ONNX Runtime and loads kernels, which the loop should not wait for."""
+    if models := next((trained.models for trained in bundle.trained.values() if trained.models), None):
+        self_test(models)

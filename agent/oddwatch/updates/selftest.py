@@ -1,0 +1,75 @@
+"""Tries a bundle's models in a child process, where a crash, an endless loop or a memory hog harms nothing."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+
+from oddwatch.detect.models import ModelFiles, Models
+from oddwatch.errors import OddwatchError
+from oddwatch.readings import Readings
+from oddwatch.updates.bundle import Bundle, try_models, unpack
+
+PATIENCE = 300.0  # seconds; the first time, a Pi has kernels to compile
+MOST_MEMORY = 2**30
+SLOWEST = 0.002  # CPU seconds for a value: a slower model would hold up the working loop
+REFUSED = 3  # the exit code when standard output holds a reason
+
+
+def try_in_child(content: bytes, bundle: Bundle) -> None:
+    if not any(trained.models for trained in bundle.trained.values()):
+        return
+    try:
+        child = subprocess.run(
+            [sys.executable, "-P", "-m", __name__],
+            input=content,
+            capture_output=True,
+            timeout=PATIENCE,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # each thread's buffers count against the memory limit
+        )
+    except subprocess.TimeoutExpired:
+        raise OddwatchError(f"The bundle's self-test did not end within {PATIENCE:.0f} s. Train it again.") from None
+    except OSError as error:
+        raise OddwatchError(f"Cannot start the self-test: {error.strerror}. Is the device short of memory?") from error
+    if child.returncode == REFUSED:
+        raise OddwatchError(child.stdout.decode(errors="replace")[:1000])
+    if child.returncode:
+        last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
+        cause = signal.strsignal(-child.returncode) if child.returncode < 0 else last_words
+        raise OddwatchError(
+            f"The bundle's self-test crashed ({cause}). Train it again, or try another release of onnxruntime here."
+        )
+
+
+def _check_speed(sensor: str, files: ModelFiles) -> None:
+    models, spec = Models(files), files.spec
+    times = spec.grid.period * np.arange(128)
+    values = np.tile([scaling.centre for scaling in spec.grid.scalings], (len(times), 1))
+    began = time.process_time()
+    models.score(Readings(sensor, spec.channels, times, values))
+    if (seconds := (time.process_time() - began) / values.size) > SLOWEST:
+        raise OddwatchError(f"The models for {sensor} are too slow for this device: {seconds * 1000:.0f} ms a value.")
+
+
+def _main() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if resource.getrlimit(resource.RLIMIT_DATA)[1] == resource.RLIM_INFINITY and sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
+    signal.alarm(int(PATIENCE) + 10)  # in case the agent is killed meanwhile
+    try:
+        bundle = unpack(sys.stdin.buffer.read())
+        try_models(bundle)
+        for sensor, trained in bundle.trained.items():
+            if trained.models:
+                _check_speed(sensor, trained.models)
+    except OddwatchError as error:
+        sys.stdout.buffer.write(str(error).encode(errors="replace"))
+        sys.exit(REFUSED)
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,74 @@
+"""Alerts and feedback put together as incidents, and what those mean for training."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from oddwatch.protocol.alerts import Action, Alert
+from oddwatch.protocol.control import Answered
+from oddwatch_export.labels import Mark, Verdict
+
+VERDICTS: dict[Action | None, Verdict] = {
+    "confirm": "fault",
+    "false_alarm": "normal",
+    "new_normal": "ignore",  # the change was worth its alert; what follows it is ordinary history
+    None: "ignore",  # nobody has said, so it is neither learned as normal nor scored as a fault
+}
+
+
+@dataclass(frozen=True)
+class Incident:
+    alerts: tuple[Alert, ...]  # oldest first
+    answer: Action | None  # the operator's latest
+
+    @property
+    def id(self) -> str:
+        return self.alerts[0].id
+
+    @property
+    def open(self) -> bool:
+        return self.alerts[-1].state != "cleared"
+
+    @property
+    def start(self) -> float:
+        return min(alert.since for alert in self.alerts).timestamp()
+
+    @property
+    def end(self) -> float:
+        return math.inf if self.open else self.alerts[-1].time.timestamp()
+
+
+def gather(alerts: Iterable[Alert], feedback: Iterable[Answered]) -> list[Incident]:
+    """Both are in the order of the node's logs. Feedback brings its incident's alert, in case the log lost that."""
+    by_id: dict[str, list[Alert]] = {}
+    for alert in alerts:
+        by_id.setdefault(alert.id, []).append(alert)
+    answers = {}
+    for answered in feedback:
+        if answered.incident:
+            answers[answered.incident.id] = answered.feedback.action
+            by_id.setdefault(answered.incident.id, [answered.incident])
+    return sorted((Incident(tuple(its), answers.get(id)) for id, its in by_id.items()), key=lambda each: each.start)
+
+
+def marks_of(incidents: Sequence[Incident]) -> list[Mark]:
+    """Later marks win, so what must never be trained on comes last."""
+    marks = []
+    for incident in incidents:
+        last = incident.alerts[-1]
+        if last.kind == "silent":  # there are no readings to judge, but for the first healthy one
+            continue
+        end = incident.end
+        if incident.answer == "confirm" and last.reason == "new_normal":
+            # The node got used to a real fault. It lasts until those channels change again, as at a repair.
+            later = (
+                other
+                for other in incidents
+                if other.start > end and set(other.alerts[-1].channels) & set(last.channels)
+            )
+            end = next((other.start for other in later), math.inf)
+        verdict = VERDICTS[incident.answer]
+        marks.append(
+            Mark(last.sensor, incident.start, end, "ignore" if incident.open and verdict == "normal" else verdict)
+        )
+    return sorted(marks, key=lambda mark: ("normal", "ignore", "fault").index(mark.verdict))
