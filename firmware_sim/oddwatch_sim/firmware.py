@@ -7,17 +7,16 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from oddwatch.protocol.alerts import moment
 from oddwatch_sim.simulation import Simulation
 
-Fields = dict[str, float | str]
+Fields = dict[str, float]
 
 
 def _json(fields: Fields) -> str:
     return json.dumps({name: None if value == math.inf else value for name, value in fields.items()})
 
 
-def _printed(value: float | str) -> str:
+def _printed(value: float) -> str:
     return "nan" if value == math.inf else str(value)
 
 
@@ -34,6 +33,7 @@ BOOT_BANNER = (b"rst:0x1 (POWERON_RESET),boot:0x13 (SPI_FAST_FLASH_BOOT)", b"Sta
 class Link(Protocol):
     def plug(self) -> None: ...
     def unplug(self) -> None: ...
+    def wait_for_reader(self) -> None: ...
     def send(self, message: bytes) -> None: ...
     def send_noise(self, noise: bytes) -> None:
         """Bytes that are no whole message: on a serial line, they run into whatever comes next."""
@@ -71,7 +71,7 @@ class Board:
         if values is None:
             return
 
-        fields: Fields = {"time": moment(now).isoformat()} if self.clock else {}
+        fields: Fields = {"time": round(now, 3)} if self.clock else {}
         fields.update(zip(self.simulation.channels, values, strict=True))
         message = self.format(fields).encode()
         if level["babble"]:

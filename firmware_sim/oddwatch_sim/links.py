@@ -6,12 +6,12 @@ import time
 import tty
 from pathlib import Path
 
-import paho.mqtt.client as mqtt
-from paho.mqtt.enums import CallbackAPIVersion
-
+from oddwatch.config import BrokerConfig
 from oddwatch.errors import OddwatchError
+from oddwatch.publish.link import Link
 
 BOOT_TIME = 0.3  # seconds; a reader empties the port's buffer just after opening it
+MOST_UNSENT = 500  # messages, past which a fast board waits for the broker
 
 
 class SerialLink:
@@ -68,27 +68,28 @@ class SerialLink:
 
 
 class MqttLink:
-    """Publishes at QoS 0, as small boards do. What is sent while the broker is away is lost."""
+    """What is sent while the broker is away is lost, as with most small boards."""
 
-    def __init__(self, host: str, port: int, topic: str) -> None:
+    def __init__(self, broker: BrokerConfig | str, topic: str) -> None:
+        if not topic or not topic.isprintable() or {"+", "#"} & set(topic):
+            raise OddwatchError(f"A board cannot publish on {topic!r}. Give one topic, with no wildcard.")
+        self.broker = BrokerConfig(url=broker) if isinstance(broker, str) else broker
         self.topic = topic
-        self._client = mqtt.Client(CallbackAPIVersion.VERSION2)
-        self._client.reconnect_delay_set(1, 1)
-        try:
-            self._client.connect(host, port)
-        except OSError as error:
-            raise OddwatchError(f"Cannot reach the broker at {host}:{port}: {error}. Is it running?") from error
-        self._client.loop_start()
+        self._link = Link(self.broker).__enter__()
 
     def plug(self) -> None:
-        self._client.connect_async(self._client.host, self._client.port)
-        self._client.loop_start()
+        self._link = Link(self.broker)
+        self._link.start()
 
     def unplug(self) -> None:
-        self._client.disconnect()
-        self._client.loop_stop()
+        self._link.close()
+
+    def wait_for_reader(self) -> None:
+        """The broker is there from the start."""
 
     def send(self, message: bytes) -> None:
-        self._client.publish(self.topic, message)
+        if self._link.unsent >= MOST_UNSENT:
+            self._link.flush()
+        self._link.publish(self.topic, message, qos=0)
 
     send_noise = send

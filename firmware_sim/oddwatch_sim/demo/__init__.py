@@ -1,0 +1,1 @@
+"""The demo: the real programs, at work on simulated machines."""

@@ -1,0 +1,53 @@
+"""The demo's child processes."""
+
+import contextlib
+import subprocess
+import sys
+import sysconfig
+import time
+from pathlib import Path
+
+from oddwatch.errors import OddwatchError
+from oddwatch_sim.broker import listening
+
+
+def installed(name: str) -> Path:
+    return Path(sysconfig.get_path("scripts")) / name
+
+
+class Programs(contextlib.ExitStack):
+    """Each writes to a log in `folder`. They are ended in reverse order on leaving."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.folder = folder
+        self._running: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start(self, name: str, *command: object) -> None:
+        with (self.folder / name).open("wb") as log:
+            process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        self._running[name] = process
+        self.callback(_end, process)
+
+    def start_broker(self, port: int) -> None:
+        self.start("broker", sys.executable, "-m", "oddwatch_sim.broker", port)
+        while not listening(port):
+            self.check()
+            time.sleep(0.05)
+
+    def output(self, name: str) -> str:
+        return (self.folder / name).read_text(errors="replace")
+
+    def check(self) -> None:
+        for name, process in self._running.items():
+            if process.poll() is not None:
+                raise OddwatchError(f"The {name} ended early. Its last words:\n{self.output(name)[-2000:]}")
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    try:
+        process.wait(10)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
