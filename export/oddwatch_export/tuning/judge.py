@@ -11,6 +11,7 @@ from oddwatch.engine import Engine
 from oddwatch.engine.trained import Trained
 from oddwatch.protocol.alerts import Alert
 from oddwatch.readings import Readings
+from oddwatch.rules import Rules
 from oddwatch_export.labels import Mark, marked, stretches
 from oddwatch_export.metrics import in_alarm, waking_rows, weeks
 from oddwatch_export.tuning.faults import Fault, inject
@@ -58,10 +59,10 @@ def make_trial(
     return Trial(history, healthy & scored, events, inject(history, healthy, first, faults, seed))
 
 
-def judge(trained: Trained, trial: Trial) -> Scorecard:
+def judge(trained: Trained, trial: Trial, sensitivity: float = 1.0) -> Scorecard:
     """Replay the history once, branching off from a snapshot for each injected fault."""
     history, sensor = trial.history, trial.history.sensor
-    engine = Engine("trial", trained={sensor: trained})
+    engine = Engine("trial", Rules(sensitivity=sensitivity), {sensor: trained})
     alerts: list[Alert] = []
     raised, fed = [], 0
     for fault in trial.faults:

@@ -1,0 +1,217 @@
+"""`oddwatch-export train`: history in, bundle out."""
+
+import functools
+import os
+import zipfile
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from oddwatch.commands.options import PATH, config_options
+from oddwatch.config import Config
+from oddwatch.errors import OddwatchError
+from oddwatch.table_options import TableOptions, table_options
+from oddwatch.text import duration, printable
+from oddwatch_export.commands.labelled import label_column_option, labels_option
+from oddwatch_export.executor import Executor
+from oddwatch_export.workspace.options import workspace_option
+
+if TYPE_CHECKING:
+    from oddwatch.readings import Readings
+    from oddwatch.updates.bundle import Bundle
+    from oddwatch_export.labels import Mark
+    from oddwatch_export.training import Training
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  oddwatch-export train history.csv -o site.bundle
+  oddwatch-export train logs/*.csv --labels faults.csv -o site.bundle --report site.html
+  oddwatch-export train --node cellar-pi -o site.bundle
+"""
+)
+@click.argument("files", nargs=-1, type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, metavar="BUNDLE", help="The bundle to write.")
+@click.option("--report", type=PATH, metavar="FILE", help="Also write a self-contained HTML report.")
+@click.option("--node", metavar="NAME", help="Instead of files, use what `pull` has fetched from this node.")
+@workspace_option
+@click.option("--as", "name", metavar="SENSOR", help="What the device calls the one sensor in the files.")
+@labels_option
+@label_column_option
+@click.option("--from", "start", type=PATH, metavar="BUNDLE", help="Start from its settings; keep its other sensors.")
+@click.option("--update", is_flag=True, help="Go on from the earlier bundle's networks too.")
+@click.option(
+    "--search",
+    type=click.Choice(["window", "network", "all"]),
+    default="window",
+    show_default=True,
+    help="Which of OeSNN's settings the colony may move.",
+)
+@click.option("--evaluations", type=click.IntRange(0, 10**6), metavar="N", help="The colony's budget; 0 skips it.")
+@click.option("--folds", type=click.IntRange(2, 20), metavar="K", help="Also cross-validate Cheb-MA.")
+@click.option("--seed", type=click.IntRange(0, 2**31), default=0, metavar="N", help="The same seed, the same bundle.")
+@click.option("--jobs", type=click.IntRange(1, 1024), metavar="N", help="Cores to use.  [default: all]")
+@click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")
+@config_options()
+@table_options
+def command(
+    files: tuple[Path, ...],
+    output: Path,
+    report: Path | None,
+    node: str | None,
+    workspace: Path,
+    name: str | None,
+    labels: Path | None,
+    label_column: str | None,
+    start: Path | None,
+    update: bool,
+    search: str,
+    evaluations: int | None,
+    folds: int | None,
+    seed: int,
+    jobs: int | None,
+    scheduler: str | None,
+    config: Config,
+    table: TableOptions,
+) -> None:
+    """Tune the online detectors and train both networks for each sensor in FILES. It needs no labels."""
+    if bool(files) == bool(node):
+        raise click.UsageError("Give files of history, or --node NAME, but not both.")
+    if node and (name or label_column):
+        raise click.UsageError("--as and --label-column are about files, so they do not go with --node.")
+    if report and report.resolve() == output.resolve():
+        raise click.UsageError("The report and the bundle need different names.")
+    _check_writable(output, "a bundle", zipfile.is_zipfile)
+    if report:
+        _check_writable(report, "a report", lambda path: path.suffix.lower() in (".html", ".htm"))
+
+    from oddwatch.updates.bundle import TrainedOn, pack, read_bundle
+    from oddwatch_export.label_files import read_marks
+    from oddwatch_export.training import require_trainer, train_sensor
+    from oddwatch_export.tuning.tuner import Effort
+
+    require_trainer()
+    if node:
+        histories, marks, earlier = _from_workspace(workspace, node)
+    else:
+        (histories, marks), earlier = _from_files(files, name, label_column, config, table), None
+    marks += read_marks(labels, histories, table) if labels else []
+    earlier = read_bundle(start) if start else earlier
+    if update and not earlier:
+        raise click.UsageError("--update needs an earlier bundle. Give --from BUNDLE.")
+    trained, trained_on = (dict(earlier.trained), earlier.trained_on) if earlier else ({}, {})
+
+    alone = len(histories) == 1  # then the cores go to the colony's threads, not to a process for each sensor
+    effort = Effort(search, evaluations, threads=(jobs or os.cpu_count() or 1) if alone else 1)
+    train = functools.partial(
+        train_sensor, request="update" if update else None, seed=seed, effort=effort, folds=folds or 0
+    )
+    work = {
+        one.sensor: functools.partial(train, one, [m for m in marks if m.sensor == one.sensor], trained.get(one.sensor))
+        for one in histories
+    }
+    outcomes = _run(Executor(scheduler, 0 if alone or jobs == 1 else jobs), work)
+
+    done = [(one, outcome) for one in histories if not isinstance(outcome := outcomes[one.sensor], OddwatchError)]
+    for history, training in done:
+        trained[history.sensor], trained_on[history.sensor] = training.trained, TrainedOn.of(history)
+        span = duration(history.times[-1] - history.times[0])
+        click.echo(printable(f"{history.sensor}: {len(history):,} readings over {span}"))
+        for note in training.notes:
+            click.echo(printable(f"  {note}"))
+    if done:
+        _write(output, pack(trained, trained_on))
+    if done and report:
+        from oddwatch_export.report import render_report
+
+        _write(report, render_report(done).encode())
+    if failed := [
+        printable(f"{sensor}: {error}") for sensor, error in outcomes.items() if isinstance(error, OddwatchError)
+    ]:
+        raise OddwatchError("\n".join(["These sensors were not trained.", *failed]))
+
+
+def _check_writable(path: Path, what: str, replaceable: Callable[[Path], bool]) -> None:
+    """Before the work, so that none is lost; and a slip such as `-o *.csv` must not overwrite a recording."""
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise OddwatchError(
+            f"Cannot write {path}: {path.parent} is not a folder that you may write in. Choose another."
+        )
+    if path.exists() and not (path.is_file() and replaceable(path)):
+        raise OddwatchError(f"{path} exists and is not {what}. Choose another name, or remove it first.")
+
+
+def _write(path: Path, content: bytes) -> None:
+    from oddwatch.updates.shelf import write_whole
+
+    try:
+        write_whole(path, content)
+    except OSError as error:
+        raise OddwatchError(f"Cannot write {path}: {error.strerror}. Check the disk and its permissions.") from error
+    click.echo(printable(f"Wrote {path} ({len(content) / 1000:,.0f} kB)."))
+
+
+def _from_files(
+    files: tuple[Path, ...], name: str | None, label_column: str | None, config: Config, table: TableOptions
+) -> tuple[list["Readings"], list["Mark"]]:
+    from oddwatch_export.label_files import read_labelled
+    from oddwatch_export.labels import Mark
+
+    notes: list[str] = []
+    histories, marks = read_labelled(files, table, config.sensors, label_column, notes)
+    for note in notes:
+        click.echo(printable(f"Note: {note}"), err=True)
+    if not name:
+        return histories, marks
+    if len(histories) > 1:
+        raise OddwatchError(f"--as names one sensor, and these files hold {len(histories)}. Train them one at a time.")
+    return [replace(histories[0], sensor=name)], [Mark(name, mark.start, mark.end, mark.verdict) for mark in marks]
+
+
+def _from_workspace(folder: Path, node: str) -> tuple[list["Readings"], list["Mark"], "Bundle | None"]:
+    from oddwatch_export.training import MOST_VALUES
+    from oddwatch_export.workspace.workspace import Workspace
+
+    workspace = Workspace(folder)
+    sensors = workspace.sensors(node)
+    if not sensors:
+        known = ", ".join(workspace.nodes()) or "none"
+        raise OddwatchError(
+            f"The workspace {folder} has no history of {node!r} (its nodes: {known}). Run `pull` first."
+        )
+    histories = [workspace.history(node, sensor, latest=MOST_VALUES) for sensor in sensors]
+    marks = [mark for sensor in sensors for mark in workspace.marks(node, sensor)]
+    return histories, marks, workspace.bundle(workspace.active(node))
+
+
+def _run(executor: Executor, work: Mapping[str, Callable[..., "Training"]]) -> "dict[str, Training | OddwatchError]":
+    """A bar for each sensor in hand, and one for the whole."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    from oddwatch.engine import warm_up
+
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    tasks: dict[str, TaskID] = {}
+    outcomes = {}
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+        whole = bars.add_task(f"{len(work)} sensors", total=len(work), visible=len(work) > 1)
+
+        def show(sensor: str, stage: str, share: float) -> None:
+            if sensor not in tasks:
+                tasks[sensor] = bars.add_task("", total=1)
+            bars.update(tasks[sensor], description=printable(f"{sensor[-40:]}: {stage}"), completed=share)
+
+        if len(work) > 1:
+            warm_up()  # once, rather than in every process
+        for sensor, outcome in executor.run(work.items(), show):
+            outcomes[sensor] = outcome
+            bars.advance(whole)
+            if sensor in tasks:
+                bars.remove_task(tasks[sensor])
+    return outcomes

@@ -1,0 +1,62 @@
+"""What makes one tuning better than another: criteria to search by, and the stricter test that replaces a tuning."""
+
+import math
+from dataclasses import dataclass, replace
+
+from oddwatch.engine.trained import Trained, Tuning
+from oddwatch_export.metrics import event_f1
+from oddwatch_export.tuning.judge import Scorecard, Trial, judge
+
+# A few days hold too few false alerts to count. What would alert at this sensitivity shows the room that is left.
+STRAIN = 2.0
+CHANCE = 0.05  # a gain that luck would give more often than this is not believed
+
+# Marked faults, injected faults, false alerts, near misses, time in alarm.
+WEIGHTS = (4.0, 2.0, 2.0, 1.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    card: Scorecard
+    near_misses: int  # false alerts under strain
+
+    @property
+    def criteria(self) -> tuple[float, ...]:
+        """In the order of WEIGHTS, each from 0 to 1; more is better."""
+        card = self.card
+        return (
+            event_f1(sum(card.events), len(card.events), card.false_alerts),
+            sum(card.faults) / max(len(card.faults), 1),
+            1 / (1 + card.false_alerts),
+            1 / (1 + self.near_misses),
+            1 - card.in_alarm,
+        )
+
+
+def assess(tuning: Tuning, trial: Trial) -> Outcome:
+    trained = Trained(tuning)
+    return Outcome(judge(trained, trial), judge(trained, replace(trial, faults=[]), STRAIN).false_alerts)
+
+
+def no_worse(new: Outcome, old: Outcome) -> bool:
+    return (
+        all(found or not before for found, before in zip(new.card.events, old.card.events, strict=True))
+        and sum(new.card.faults) >= sum(old.card.faults)
+        and new.card.false_alerts <= old.card.false_alerts
+        and new.near_misses <= old.near_misses
+        and new.card.in_alarm <= old.card.in_alarm
+    )
+
+
+def better(new: Outcome, old: Outcome) -> bool:
+    """No worse in any way, and it finds a marked fault more, or wins more often than chance would."""
+    if not no_worse(new, old):
+        return False
+    pairs = list(zip(new.card.faults, old.card.faults, strict=True))
+    wins = pairs.count((True, False)) + old.card.false_alerts - new.card.false_alerts
+    return sum(new.card.events) > sum(old.card.events) or sign_test(wins, pairs.count((False, True))) <= CHANCE
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """How often a fair coin does at least as well."""
+    return sum(math.comb(wins + losses, count) for count in range(losses + 1)) / (1 << (wins + losses))

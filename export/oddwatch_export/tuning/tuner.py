@@ -1,0 +1,163 @@
+"""Tunes a sensor's online detectors: a colony searches the earlier history, and the later has the last word."""
+
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+
+from oddwatch.engine import DETECTORS, Tuning
+from oddwatch.readings import Floats, Readings
+from oddwatch.text import duration
+from oddwatch_export.labels import Mark
+from oddwatch_export.metrics import WEEK, weeks
+from oddwatch_export.tuning.colony import bee_colony
+from oddwatch_export.tuning.judge import Trial, make_trial
+from oddwatch_export.tuning.objective import WEIGHTS, Outcome, assess, better, no_worse
+from oddwatch_export.tuning.ranking import topsis, weighted_sum
+from oddwatch_export.tuning.space import SEARCH_SETS, Range, point_of, settings_at
+
+FEWEST_READINGS = 1000
+SHORTEST_HISTORY = 2 * 86_400.0  # less does not show what differs from day to day, so any bar would seem too high
+SEARCHED_SHARE = 2 / 3
+
+# Effort is counted in values, never by the clock, so that a seed gives the same result on any machine.
+SEARCHED_VALUES = 150_000  # the latest of the searched share
+SEARCH_EFFORT = 12_000_000  # values through the engine
+FEWEST_EVALUATIONS, MOST_EVALUATIONS = 30, 120
+SOURCES, FINALISTS = 5, 4
+SEARCH_FAULTS, CONFIRMING_FAULTS = 30, 90
+
+ONLINE = DETECTORS[:-2]
+GAIN = Range(0.5, 2.0, by_ratio=True)
+# Narrower than the paper's ranges, to keep a channel's state small on the device.
+DEVICE_RANGES = {"window": Range(45, 360, by_ratio=True), "inputs": Range(4, 14), "outputs": Range(4, 24)}
+
+
+@dataclass(frozen=True)
+class Effort:
+    search_set: str = "window"
+    evaluations: int | None = None  # as many as suit the history's size if None; 0 skips the tuning
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Tuned:
+    tuning: Tuning
+    note: str
+    convergence: list[float] = field(default_factory=list)  # the best merit after each evaluation
+
+
+class _Space:
+    """A point is OeSNN's settings, then a gain for each online detector."""
+
+    def __init__(self, search_set: str, start: Tuning) -> None:
+        self._ranges = {name: DEVICE_RANGES.get(name, span) for name, span in SEARCH_SETS[search_set].items()}
+        self._base = start.oesnn
+        gains = [GAIN.share(start.gains.get(name, 1.0)) for name in ONLINE]
+        self.start = np.concatenate([point_of(start.oesnn, self._ranges), gains])
+
+    def tuning(self, point: Floats) -> Tuning:
+        settings, shares = np.split(point, [len(self._ranges)])
+        gains = {name: gain for name, share in zip(ONLINE, shares, strict=True) if (gain := GAIN.value(share)) != 1}
+        return Tuning(oesnn=settings_at(settings, self._ranges, self._base), gains=gains)
+
+
+def tune(
+    history: Readings,
+    marks: Sequence[Mark],
+    deployed: Tuning | None,
+    effort: Effort,
+    seed: int,
+    progress: Callable[[float], None],
+) -> Tuned:
+    """Start from the deployed tuning, or else the defaults, and keep it unless another proves better."""
+    start = deployed or Tuning()
+    start = Tuning(oesnn=start.oesnn, gains={name: gain for name, gain in start.gains.items() if name in ONLINE})
+    kept = "the default settings" if start == Tuning() else "the deployed settings"
+    seconds = weeks(history, np.ones(len(history), bool)) * WEEK
+    if effort.evaluations == 0:
+        return Tuned(start, f"Keeps {kept}: tuning is turned off.")
+    if len(history) < FEWEST_READINGS:
+        return Tuned(start, f"Keeps {kept}: tuning needs {FEWEST_READINGS:,} readings, and there are {len(history):,}.")
+
+    cut = int(SEARCHED_SHARE * len(history))
+    earlier = history[max(cut - max(SEARCHED_VALUES // len(history.channels), FEWEST_READINGS), 0) : cut]
+    candidate, convergence = _search(earlier, marks, _Space(effort.search_set, start), effort, seed, progress)
+    later = make_trial(history, marks, since=history.times[cut], faults=CONFIRMING_FAULTS, seed=seed + 2)
+    outcome = functools.cache(lambda encoded: assess(msgspec.json.decode(encoded, type=Tuning), later))
+    new, old, default = (outcome(msgspec.json.encode(one)) for one in (candidate, start, Tuning()))
+    if better(new, old) and no_worse(new, default):
+        if seconds >= SHORTEST_HISTORY:
+            return Tuned(candidate, f"Tuned: {_changes(candidate)}. On later data: {_compare(new, old)}.", convergence)
+        why = f"a change must hold over {duration(SHORTEST_HISTORY)} of history, and there are {duration(seconds)}"
+        return Tuned(start, f"Keeps {kept}: {why}.", convergence)
+    if not no_worse(old, default):
+        return Tuned(
+            Tuning(), f"Returns to the default settings. On later data: {_compare(default, old)}.", convergence
+        )
+    return Tuned(start, f"Keeps {kept}: the colony found none that proved better on later data.", convergence)
+
+
+def _search(
+    history: Readings,
+    marks: Sequence[Mark],
+    space: _Space,
+    effort: Effort,
+    seed: int,
+    progress: Callable[[float], None],
+) -> tuple[Tuning, list[float]]:
+    """The search, the final and the device each give OeSNN another seed, so a lucky one wins nothing."""
+    since = history.times[len(history) // 4]
+    heat = make_trial(history, marks, since=since, faults=SEARCH_FAULTS, seed=seed)
+    final = make_trial(history, marks, since=since, faults=2 * SEARCH_FAULTS, seed=seed + 1)
+
+    def criteria(point: Floats, trial: Trial, other_seed: int) -> tuple[float, ...]:
+        tuning = space.tuning(point)
+        reseeded = msgspec.structs.replace(tuning.oesnn, seed=tuning.oesnn.seed + other_seed)
+        return assess(Tuning(oesnn=reseeded, gains=tuning.gains), trial).criteria
+
+    def cost(point: Floats) -> float:
+        weights = WEIGHTS if heat.events else (0, *WEIGHTS[1:])
+        return -float(weighted_sum([criteria(point, heat, 1)], weights)[0])
+
+    values = 2 * history.values.size + sum(fault.readings.values.size for fault in heat.faults)
+    evaluations = effort.evaluations or int(np.clip(SEARCH_EFFORT // values, FEWEST_EVALUATIONS, MOST_EVALUATIONS))
+    with ThreadPoolExecutor(effort.threads) as pool:
+        search = bee_colony(
+            cost,
+            len(space.start),
+            evaluations,
+            sources=SOURCES,
+            start=[space.start],
+            seed=seed,
+            each=pool.map,
+            progress=progress,
+        )
+        finalists = [space.start, *search.leaders(FINALISTS)]
+        table = list(pool.map(lambda point: criteria(point, final, 2), finalists))
+    winner = finalists[int(np.argmax(topsis(table, WEIGHTS)))].copy()
+
+    # A move that gains nothing here is only a risk later.
+    least = cost(winner)
+    for axis in np.flatnonzero(winner != space.start):
+        plainer = np.where(np.arange(len(winner)) == axis, space.start, winner)
+        if (price := cost(plainer)) <= least:
+            winner, least = plainer, price
+    return space.tuning(winner), (-search.convergence).tolist()
+
+
+def _changes(tuning: Tuning) -> str:
+    settings, defaults = msgspec.structs.asdict(tuning.oesnn), msgspec.structs.asdict(Tuning().oesnn)
+    changes = [f"OeSNN's {name} {value:g}" for name, value in settings.items() if value != defaults[name]]
+    return ", ".join(changes + [f"{name} x {gain:g}" for name, gain in tuning.gains.items()]) or "the defaults"
+
+
+def _compare(new: Outcome, old: Outcome) -> str:
+    return (
+        f"{new.card.found} of {new.card.total} faults found (was {old.card.found}), "
+        f"false alerts {new.card.false_alerts} (was {old.card.false_alerts}), "
+        f"near misses {new.near_misses} (was {old.near_misses})"
+    )
