@@ -81,8 +81,8 @@ class SerialConfig(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         # pyserial knows further schemes, and spy:// writes files.
-        if "://" in self.port and not self.port.startswith(("socket://", "rfc2217://")):
-            raise ValueError(f"{self.port} is no serial port. Give a device, socket://HOST:PORT or rfc2217://HOST:PORT")
+        if "://" in self.port and not self.port.startswith("socket://"):
+            raise ValueError(f"{self.port} is no serial port. Give a device, or socket://HOST:PORT")
 
 
 class HomeAssistantConfig(Section, frozen=True, kw_only=True):

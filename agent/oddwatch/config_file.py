@@ -59,7 +59,7 @@ def load_config(path: Path | None) -> Config:
             for number, item in enumerate(value, 1):
                 check(item, wanted.item_type, f"{key}[{number}]")
         elif isinstance(wanted, inspect.StructType):
-            fields = {field.name: field.type for field in wanted.fields}
+            fields = {field.encode_name: field.type for field in wanted.fields}
             for name, item in value.items() if isinstance(value, dict) else ():
                 if name not in fields:
                     raise OddwatchError(f"{path}: {_join(key, name)}: no such setting. {_suggest(name, item, fields)}")

@@ -56,9 +56,13 @@ def wait_for_problem(agent, words):
     return wait_for_report(agent, lambda report: any(words in problem for problem in report["problems"]))
 
 
-def rows(agent, table):
+def rows(agent, table, order="id"):
     with contextlib.closing(sqlite3.connect(f"{(agent.state / 'state.db').as_uri()}?mode=ro", uri=True)) as database:
-        return [body for (body,) in database.execute(f"SELECT body FROM {table} ORDER BY id")]
+        return [body for (body,) in database.execute(f"SELECT body FROM {table} ORDER BY {order}")]
+
+
+def alerts(agent):
+    return [json.loads(row) for row in rows(agent, "alerts")]
 
 
 def history(agent):

@@ -1,18 +1,14 @@
 """Which services an agent runs."""
 
-from collections.abc import Callable
-
 from oddwatch.daemon.service import Host, Service
 from oddwatch.publish.home_assistant import HomeAssistant
 from oddwatch.publish.sensor_state import SensorStates
 from oddwatch.updates.feedback import FeedbackService
 from oddwatch.updates.service import UpdatesService
 
-SERVICES: list[Callable[[Host], Service]] = [UpdatesService, FeedbackService]
-
 
 def make_services(host: Host) -> list[Service]:
-    services = [service(host) for service in SERVICES]
+    services = [UpdatesService(host), FeedbackService(host)]
     if host.config.broker:
         services += [HomeAssistant(host), SensorStates(host)]
     if host.config.metrics.port:

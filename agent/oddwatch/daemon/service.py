@@ -7,6 +7,7 @@ from oddwatch.config import Config
 from oddwatch.protocol.alerts import Alert
 from oddwatch.protocol.status import Status
 from oddwatch.publish.link import Message
+from oddwatch.worker import Worker
 
 if TYPE_CHECKING:
     from oddwatch.engine import Engine
@@ -60,6 +61,10 @@ class Service:
         With no agent running, the caller makes the services itself for that one command, and never starts them.
         """
         return {}
+
+    def workers(self) -> Iterable[Worker]:
+        """Threads that `start` starts. If one dies or hangs, the agent saves its state and exits."""
+        return ()
 
     def start(self) -> None:
         """The learning is restored, and readings are about to flow."""

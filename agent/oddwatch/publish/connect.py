@@ -5,7 +5,7 @@ import select
 import socket
 import ssl
 import time
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
@@ -19,6 +19,9 @@ from oddwatch.errors import OddwatchError
 PATIENCE = 10.0
 KEEPALIVE = 30
 LARGEST_PACKET = 1 << 20  # an MQTT 5 broker holds back anything larger
+LONGEST_PAUSE = 3.0  # between attempts
+
+AnyClient = TypeVar("AnyClient", bound=Client)
 
 
 class Will(NamedTuple):
@@ -35,15 +38,18 @@ def connect(broker: BrokerConfig, client_id: str = "", will: Will | None = None)
 
     MQTT 5 comes first: only it says when a publish is denied, and only it lets us refuse huge messages unread.
     """
-    client_id = client_id or f"oddwatch-{secrets.token_hex(6)}"
     try:
-        return _attempt(broker, client_id, will, MQTTProtocolVersion.MQTTv5)
+        return log_in(new_client(Client, MQTTProtocolVersion.MQTTv5, client_id), broker, will)
     except _NotUnderstood:
-        return _attempt(broker, client_id, will, MQTTProtocolVersion.MQTTv311)
+        return log_in(new_client(Client, MQTTProtocolVersion.MQTTv311, client_id), broker, will)
 
 
-def _attempt(broker: BrokerConfig, client_id: str, will: Will | None, version: MQTTProtocolVersion) -> Client:
-    client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=version, reconnect_on_failure=False)
+def new_client(kind: type[AnyClient], version: MQTTProtocolVersion, client_id: str = "") -> AnyClient:
+    client_id = client_id or f"oddwatch-{secrets.token_hex(6)}"
+    return kind(CallbackAPIVersion.VERSION2, client_id, protocol=version, reconnect_on_failure=False)
+
+
+def log_in(client: AnyClient, broker: BrokerConfig, will: Will | None = None) -> AnyClient:
     client.connect_timeout = PATIENCE
     username, password = broker.login()
     if username:
@@ -53,7 +59,7 @@ def _attempt(broker: BrokerConfig, client_id: str, will: Will | None, version: M
     if will:
         client.will_set(*will, qos=1, retain=True)
     properties = None
-    if version == MQTTProtocolVersion.MQTTv5:
+    if client.protocol == MQTTProtocolVersion.MQTTv5:
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.MaximumPacketSize = LARGEST_PACKET
     try:

@@ -11,11 +11,11 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from oddwatch.config import BrokerConfig
 from oddwatch.errors import OddwatchError
-from oddwatch.publish.connect import PATIENCE, Will, connect
+from oddwatch.publish.connect import LONGEST_PAUSE, PATIENCE, Will, connect
+from oddwatch.worker import Worker
 
 log = logging.getLogger(__name__)
 
-LONGEST_PAUSE = 5.0
 MOST_UNSENT = 10_000
 SHORT_LIVED = 10.0
 
@@ -45,9 +45,10 @@ class Link:
         self.broker = broker
         self.filters = tuple(filters)
         self.connected = False  # and subscribed
+        self.connections = 0
         self.problem: str | None = None  # why it is not connected
         self.denied: dict[str, str] = {}  # topic or filter -> the broker's refusal and the next step
-        self.thread = threading.Thread(target=self._keep_up, name="broker link", daemon=True)
+        self.thread = Worker("the broker link", self._keep_up)
         self._on_message = on_message
         self._on_connect = on_connect
         self._identity = client_id, will
@@ -56,18 +57,16 @@ class Link:
         self._early: dict[int, ReasonCode] = {}
         self._lock = threading.Lock()
         self._tried = threading.Event()
-        self._ended = threading.Event()
-        self._closing = threading.Event()
 
     def start(self) -> None:
         self.thread.start()
 
     def __enter__(self) -> Self:
         self.start()
-        self._tried.wait()
+        self._tried.wait(6 * PATIENCE)
         if not self.connected:
             self.close()
-            raise OddwatchError(self.problem)
+            raise OddwatchError(self.problem or f"{self.broker} does not answer. Check the broker.")
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -107,21 +106,16 @@ class Link:
             time.sleep(0.005)
         return self.connected and not self._unanswered
 
-    def reconnect(self) -> None:
-        self._ended.set()
-        if client := self._client:
-            client.disconnect()  # wakes the link's thread
-
     def close(self) -> None:
         self.flush(2.0)
-        self._closing.set()
-        if self._client:
-            self.reconnect()
+        self.thread.stop()
+        if client := self._client:
+            client.disconnect()  # wakes the thread
             self.thread.join(2.0)
 
     def _keep_up(self) -> None:
         pause, short_lives = 0.1, 0
-        while not self._closing.is_set():
+        while self.thread.goes_on():
             try:
                 client = connect(self.broker, *self._identity)
             except OddwatchError as error:
@@ -138,12 +132,11 @@ class Link:
                         "another --node name), or the broker's message size limit is too low. Its log says which."
                     )
             self._tried.set()
-            self._closing.wait(pause)
+            self.thread.pause(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
 
     def _serve(self, client: Client) -> None:
         """Each connection has a new client, so that paho never resends what the caller resends too."""
-        ended = self._ended = threading.Event()
         unanswered = self._unanswered = {}
         early = self._early = {}
 
@@ -174,7 +167,7 @@ class Link:
             client.loop(0)
             if not self.filters:
                 self._ready()
-            while not (ended.is_set() or self._closing.is_set() or client.loop(1.0)):
+            while self.thread.goes_on() and not client.loop(5.0):
                 pass
         except Exception:
             log.exception("The connection to %s failed; starting a new one.", self.broker)
@@ -184,6 +177,7 @@ class Link:
         self._client = None
 
     def _ready(self) -> None:
+        self.connections += 1
         self.connected, self.problem = True, None
         self._on_connect()
         self._tried.set()

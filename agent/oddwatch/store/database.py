@@ -1,5 +1,6 @@
 """The SQLite file and the folder's lock: opening them, and setting a damaged file aside."""
 
+import contextlib
 import fcntl
 import itertools
 import os
@@ -61,6 +62,29 @@ def open_to_read(folder: Path) -> sqlite3.Connection | None:
     database = _connect(folder, "mode=ro&vfs=unix-none" if (folder / f"{FILE}-wal").exists() else "immutable=1")
     database.execute("PRAGMA locking_mode = EXCLUSIVE")
     return database if _format(database, folder) else None
+
+
+def require(folder: Path) -> None:
+    if not os.path.exists(folder / FILE):  # noqa: PTH110 - Path.exists raises if the folder is another user's
+        raise OddwatchError(
+            f"There is no agent's state in {folder}. Name its folder with --state; for the service, use sudo."
+        )
+
+
+def peek(folder: Path, key: str) -> bytes | None:
+    """One note, without the lock and without changing anything."""
+    require(folder)
+    try:
+        with contextlib.closing(_connect(folder, "mode=ro")) as database:
+            found = (
+                _format(database, folder)
+                and database.execute("SELECT body FROM notes WHERE key = ?", (key,)).fetchone()
+            )
+    except sqlite3.Error as error:
+        raise OddwatchError(
+            f"Cannot read the state in {folder}: {error}. Check its owner; `oddwatch run` sets a damaged one aside."
+        ) from error
+    return found[0] if found else None
 
 
 def is_damage(error: Exception) -> bool:

@@ -1,0 +1,270 @@
+"""A node without its sources: scores readings, keeps what it learns, and sees that alerts are stored, then sent."""
+
+import contextlib
+import importlib.metadata
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import msgspec
+
+from oddwatch.config import Config
+from oddwatch.daemon.addons import make_services
+from oddwatch.daemon.checkpoints import Checkpoints
+from oddwatch.daemon.clock import Clock
+from oddwatch.daemon.drops import Drops
+from oddwatch.daemon.outage import BROKER
+from oddwatch.daemon.roster import Place, Roster
+from oddwatch.daemon.service import LocalCommand
+from oddwatch.decode import settings
+from oddwatch.decode.decoder import Decoder
+from oddwatch.engine import Engine, warm_up
+from oddwatch.errors import OddwatchError
+from oddwatch.protocol import topics
+from oddwatch.protocol.alerts import Alert, moment
+from oddwatch.protocol.status import Report, Status
+from oddwatch.publish.link import Link
+from oddwatch.publish.outbox import Outbox
+from oddwatch.readings import Readings
+from oddwatch.store.history import History
+from oddwatch.store.store import Store
+
+log = logging.getLogger(__name__)
+
+NO_ROOM = "no room for it; raise max_sensors and max_channels, or narrow the topic filter"
+REMEMBERED = ("node", "sensitivity", "sensors", "trust", "disk_mb", "max_sensors", "max_channels")
+
+
+class Agent:
+    """The `Host` of the services. Used from the working loop, which fills in `link`, `wake` and `problems`."""
+
+    def __init__(self, config: Config, store: Store) -> None:
+        self.config = config
+        self.store = store
+        self.link: Link | None = None
+        self.waker: Callable[[], None] = lambda: None
+        self.problems: Callable[[], list[str]] = list
+        self.poll_now = self.status_is_stale = self.report_is_stale = False
+        self.clock = Clock()
+        self.drops = Drops()
+        self.decoder = Decoder(config.sensors, on_drop=self.drops.count)
+        self.engine = Engine(config.node, settings.rules(config.sensors, config.sensitivity))
+        self.history = History(store)
+        self.checkpoints = Checkpoints(self.engine, store, self.history)
+        self.roster = Roster(config, self._drop_sensor)
+        self.outbox = Outbox(store, topics.alerts(config.node), lambda: self.waker())
+        self.open_incidents = msgspec.json.decode(store.get("open") or b"{}", type=dict[str, Alert])
+        self.readings = 0
+        self._started = self.now() - self.clock.offset
+        self._version = importlib.metadata.version("oddwatch")
+        self.services = make_services(self)
+
+    def now(self) -> float:
+        return self.clock.now()
+
+    def wake(self) -> None:
+        self.poll_now = True
+        self.waker()
+
+    def status_changed(self) -> None:
+        self.status_is_stale = self.report_is_stale = True
+
+    def publish(self, topic: str, payload: bytes, *, qos: int = 1, retain: bool = False) -> bool:
+        return self.link is not None and self.link.publish(topic, payload, qos=qos, retain=retain)
+
+    def resume(self) -> None:
+        """Go on where the last run stopped."""
+        self.engine.tick(self.now())  # from here on ticks notice silence, and gaps in the history do not
+        self.checkpoints.restore()
+        unheard = msgspec.json.decode(self.store.get("unheard") or b"{}", type=dict[str, float])
+        for sensor in self.engine.status():
+            self.roster.seat(sensor.sensor, Place(sensor.channels, sensor.readings, -unheard.get(sensor.sensor, 0.0)))
+        alerts = [alert for readings in self.checkpoints.missed() for alert in self._score(readings, record=False)]
+        self.readings = 0
+        known = {BROKER}
+        for sensor in self.engine.status():
+            self.decoder.resume(sensor.sensor, sensor.channels, sensor.last_time and sensor.last_time.timestamp())
+            known.update(incident.id for incident in sensor.incidents)
+        known.update(alert.id for alert in alerts)
+        lost = [alert for alert in self.open_incidents.values() if not known & {alert.id, alert.sensor}]
+        self.save(alerts=[*map(self._give_up, lost), *alerts])
+        if self.checkpoints.unsaved:
+            self.checkpoints.begin_sweep()
+
+    def take(self, batches: Iterable[Readings]) -> None:
+        if alerts := [alert for readings in batches for alert in self._score(readings)]:
+            self.save(alerts=alerts)
+
+    def save(self, sensors: Iterable[str] = (), alerts: Sequence[Alert] = ()) -> None:
+        """An alert and its sensor's snapshot reach the disk together, so no crash can raise an incident twice."""
+        self.checkpoints.put({*sensors, *(alert.sensor for alert in alerts)} - {BROKER})
+        for alert in alerts:
+            self.outbox.add(msgspec.json.encode(alert))
+            self.open_incidents[alert.id] = alert
+            if alert.state == "cleared":
+                del self.open_incidents[alert.id]
+        self.store.put("open", msgspec.json.encode(self.open_incidents))
+        self.store.commit()
+        if self.link:
+            self.outbox.send(self.link)
+        for alert in alerts:
+            level = logging.INFO if alert.state == "cleared" else logging.WARNING
+            log.log(level, "%s %s: %s", alert.state.upper(), alert.id, alert.message)
+        if alerts:
+            self.status_changed()
+            for service in self.services:
+                with self.guarded(type(service).__name__):
+                    service.on_alerts(alerts)
+
+    def forget(self, sensor: str) -> None:
+        if sensor not in self.roster.places:
+            raise OddwatchError(f"There is no sensor {sensor!r}. `oddwatch status` lists the sensors.")
+        self._drop_sensor(sensor)
+        self.save([sensor])
+        log.info("Forgot %s.", sensor)
+
+    def shift_clock(self, seconds: float) -> None:
+        self.engine.shift_clock(seconds)
+        self.decoder.shift_clock(seconds)
+        self.checkpoints.unsaved.update(self.engine.sensors)
+        self.checkpoints.sweep_now()  # catching up from history cannot cross the step
+        self.status_changed()
+
+    def status(self) -> Status:
+        dropped = dict(self.drops.by_cause)
+        if lost := self.store.lost_rows + self.outbox.lost:
+            dropped["history or alerts that waited too long for the disk or the broker"] = lost
+        problems = [*self.problems(), *filter(None, [self.store.problem]), *self.drops.problems()]
+        if self.store.set_aside:
+            problems.append(f"The state was damaged and began anew. The old one is kept as {self.store.set_aside}.")
+        status = Status(
+            node=self.config.node,
+            online=True,
+            instance=self.store.id,
+            version=self._version,
+            time=moment(self.now()),
+            started=moment(self._started + self.clock.offset),
+            readings=self.readings,
+            dropped=sum(dropped.values()),
+            dropped_by=dropped,
+            sensors=len(self.roster.places),
+            channels=self.roster.channels,
+            incidents=len(self.open_incidents),
+            outbox=len(self.outbox),
+            recording=self.store.problem is None,
+            stored_bytes=self.store.stored_bytes,
+            problems=problems,
+        )
+        for service in self.services:
+            service.report(status)
+        return status
+
+    def report(self) -> bytes:
+        return msgspec.json.encode(Report(status=self.status(), sensors=self.engine.status()))
+
+    def put_report(self) -> None:
+        """For `oddwatch status` when no agent runs, and for the next run."""
+        self.report_is_stale = False
+        self.store.put("report", self.report())
+        unheard = {sensor: round(self.roster.age - place.heard) for sensor, place in self.roster.places.items()}
+        self.store.put("unheard", msgspec.json.encode(unheard))
+
+    def carry_out(self, command: str, payload: bytes) -> bytes:
+        def forget(sensor: bytes) -> bytes:
+            self.forget(os.fsdecode(sensor))
+            return b""
+
+        commands: dict[str, LocalCommand] = {"status": lambda _: self.report(), "forget": forget}
+        for service in self.services:
+            commands |= service.commands()
+        if command not in commands:
+            raise OddwatchError(f"The running agent does not know `{command}`. Restart it, as it is an older version.")
+        return commands[command](payload)
+
+    @contextlib.contextmanager
+    def guarded(self, origin: str) -> Iterator[None]:
+        """Trouble with one message or add-on must not stop the watching."""
+        try:
+            yield
+        except Exception as error:
+            self._blame(origin, error)
+
+    def _score(self, readings: Readings, record: bool = True) -> list[Alert]:
+        admitted = self.roster.admit(readings)
+        if admitted is None or len(admitted.channels) < len(readings.channels):
+            self.drops.count(readings.sensor, NO_ROOM, len(readings))
+        if admitted is None:
+            return []
+        if record:
+            self.history.add(admitted)
+        self.checkpoints.unsaved.add(readings.sensor)
+        self.checkpoints.values += admitted.values.size
+        try:
+            alerts = self.engine.feed(admitted)
+        except Exception as error:
+            self._blame(readings.sensor, error)
+            return []
+        self.readings += len(admitted.times)
+        return alerts
+
+    def _blame(self, origin: str, error: Exception) -> None:
+        if isinstance(error, OddwatchError):
+            self.drops.count(origin, "a request was refused", detail=str(error))
+        elif self.drops.count(origin, "oddwatch itself failed on it; please report the log"):
+            log.error("The failure:", exc_info=error)
+
+    def _drop_sensor(self, sensor: str) -> None:
+        alerts = self.engine.forget(sensor, self.now())
+        self.roster.remove(sensor)
+        self.decoder.forget(sensor)
+        self.checkpoints.unsaved.add(sensor)
+        if alerts:
+            self.save(alerts=alerts)
+        for service in self.services:
+            service.on_forget(sensor)
+        self.status_changed()
+
+    def _give_up(self, incident: Alert) -> Alert:
+        """Close an incident that the engine no longer knows, or subscribers would show it for ever."""
+        message = f"{incident.sensor} starts learning afresh, since what was learned about it was lost"
+        changes = {"state": "cleared", "reason": "new_normal", "time": moment(self.now()), "message": message}
+        return msgspec.structs.replace(incident, **changes)
+
+
+@contextlib.contextmanager
+def open_agent(config: Config, for_command: bool = False) -> Iterator[Agent]:
+    """The agent as it last stood, saved again at the end."""
+    with contextlib.closing(Store(config.state, config.disk_mb * 10**6)) as store:
+        if for_command:
+            config = _as_last_run(config, store)
+            store.most_bytes = config.disk_mb * 10**6
+        else:
+            store.put("config", msgspec.json.encode({name: getattr(config, name) for name in REMEMBERED}))
+        warm_up()
+        agent = Agent(config, store)
+        agent.resume()
+        yield agent
+        agent.put_report()
+        agent.checkpoints.sweep_now()
+
+
+def run_command(config: Config, command: str, payload: bytes) -> bytes:
+    """Carry out a local command while no agent runs."""
+    try:
+        with open_agent(config, for_command=True) as agent:
+            reply = agent.carry_out(command, payload)
+            if not agent.store.commit():
+                raise OddwatchError(f"Cannot write to {config.state}. Check its owner and the free space.")
+        return reply
+    finally:
+        if os.geteuid() == 0 and config.state.is_dir():  # under sudo, leave nothing that the service cannot write
+            owner = config.state.stat()
+            for path in config.state.rglob("*"):
+                os.lchown(path, owner.st_uid, owner.st_gid)
+
+
+def _as_last_run(config: Config, store: Store) -> Config:
+    """A command is given the state folder alone, yet alerts must bear the node's name and keep to its limits."""
+    last, defaults = msgspec.json.decode(store.get("config") or b"{}", type=Config), Config()
+    unset = [name for name in REMEMBERED if getattr(config, name) == getattr(defaults, name)]
+    return msgspec.structs.replace(config, broker=None, **{name: getattr(last, name) for name in unset})

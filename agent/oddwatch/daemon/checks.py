@@ -1,0 +1,99 @@
+"""What `oddwatch check` tries. It writes no state, and publishes nothing that a subscriber would act on."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from oddwatch.config import BrokerConfig, Config
+from oddwatch.decode.decoder import Decoder
+from oddwatch.errors import OddwatchError
+from oddwatch.protocol import topics
+from oddwatch.publish.link import Link, Message
+from oddwatch.publish.node_status import name_taken, other_node
+from oddwatch.sources.group import Sources
+from oddwatch.store import database
+from oddwatch.updates.signing import trusted_key
+
+
+class Finding(NamedTuple):
+    good: bool
+    text: str
+
+
+def check(config: Config, seconds: float) -> Iterator[Finding]:
+    yield Finding(True, f"The settings are valid. This node is called {config.node}.")
+    instance = None
+    try:
+        for key in config.trust:
+            trusted_key(key)
+        instance = _check_state(config)
+        yield Finding(True, f"The state can be kept in {config.state}.")
+    except OddwatchError as error:
+        yield Finding(False, str(error))
+    if config.broker:
+        try:
+            yield from _check_broker(config.broker, config.node, instance)
+        except OddwatchError as error:
+            yield Finding(False, str(error))
+            config = msgspec.structs.replace(config, broker=None, topics=())
+    yield from _check_sources(config, seconds)
+
+
+def _check_state(config: Config) -> str | None:
+    """The id of the store that is there, if any."""
+    folder = config.state.absolute()
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise OddwatchError(f"Cannot write to {nearest}. Run as its owner, or name another folder with --state.")
+    found = database.peek(folder, "id") if (folder / database.FILE).exists() else None
+    return found.decode() if found else None
+
+
+def _check_broker(broker: BrokerConfig, node: str, instance: str | None) -> Iterator[Finding]:
+    statuses: list[Message] = []
+    with Link(broker, [topics.status(node)], statuses.append) as link:
+        yield Finding(True, f"Logged in to {broker}.")
+        # Beside the alerts rather than among them, where a subscriber would take it for one.
+        link.publish(topics.under(node, "check"), b"")
+        link.flush()
+        yield from (Finding(False, problem) for problem in link.denied.values())
+        if not link.denied:
+            yield Finding(True, f"The broker accepted a message under {topics.under(node)}/.")
+    if any(other_node(message, instance) for message in statuses):
+        yield Finding(False, name_taken(node))
+
+
+def _check_sources(config: Config, seconds: float) -> Iterator[Finding]:
+    drops: Counter[tuple[str, str]] = Counter()
+    decoder = Decoder(config.sensors, on_drop=lambda origin, cause: drops.update([(origin, cause)]))
+    heard: dict[str | None, set[str]] = {port.port: set() for port in config.serial}
+    heard |= {None: set()} if config.topics else {}
+    deadline = time.monotonic() + seconds
+    with Sources(config, decoder) as sources:
+        while True:
+            sources.wait(0.1)
+            sources.pump()
+            for readings in decoder.drain():
+                heard[decoder.port_of(readings.sensor)].add(readings.sensor)
+            failed = {port.port for port in sources.serial if port.problem}
+            settled = all(sensors or port in failed for port, sensors in heard.items()) and not sources.unmatched
+            if sources.tried and (settled or time.monotonic() >= deadline):
+                break
+        problems = sources.problems(patience=0)
+        talking = {port.port for port in sources.serial if port.heard and not port.problem}
+    yield from (Finding(False, problem) for problem in problems)
+    for port, sensors in heard.items():
+        if sensors:
+            yield Finding(True, f"Readings from {port or config.broker}: {', '.join(sorted(sensors)[:5])}.")
+        elif port in talking:
+            causes = [cause for (origin, cause), _ in drops.most_common() if origin == port]
+            cause = (
+                causes[0] if causes else "listen for longer with --for, or see what it sends with `oddwatch inspect`"
+            )
+            yield Finding(False, f"{port} sends data but no readings: {cause}")
+        elif port is None and not problems:
+            yield Finding(True, "Messages arrive. None is watched yet; `oddwatch inspect` shows what they hold.")

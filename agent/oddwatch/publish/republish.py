@@ -1,0 +1,24 @@
+"""Serial readings as MQTT messages, so that no second bridge has to fight for the port."""
+
+import math
+
+import msgspec
+
+from oddwatch.protocol import topics
+from oddwatch.protocol.alerts import moment
+from oddwatch.protocol.status import Reading
+from oddwatch.publish.link import Link
+from oddwatch.readings import Readings
+
+
+def republish(link: Link, node: str, readings: Readings) -> None:
+    """Live data at QoS 0: what the broker misses while it is away is not sent later."""
+    topic = topics.readings(node, readings.sensor)
+    for time, row in zip(readings.times.tolist(), readings.values.tolist(), strict=True):
+        values = {
+            channel: value if math.isfinite(value) else None
+            for channel, value in zip(readings.channels, row, strict=True)
+            if not math.isnan(value)
+        }
+        if not link.publish(topic, msgspec.json.encode(Reading(readings.sensor, moment(time), values)), qos=0):
+            return

@@ -1,0 +1,143 @@
+"""Readings from the broker, on a connection of their own so that a flood cannot delay an alert.
+
+A thread connects. The working loop reads, in batches: a second reading thread would spend more on passing the
+interpreter's lock back and forth than on the messages. It speaks MQTT 3.1.1, which paho reads twice as fast as 5.
+"""
+
+import io
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import MQTTProtocolVersion
+from paho.mqtt.reasoncodes import ReasonCode
+
+from oddwatch.config import BrokerConfig
+from oddwatch.decode.limits import MAX_PAYLOAD
+from oddwatch.errors import OddwatchError
+from oddwatch.protocol import topics
+from oddwatch.publish.connect import LONGEST_PAUSE, log_in, new_client
+from oddwatch.sources.backlog import Backlog, Waiting
+from oddwatch.worker import Worker
+
+log = logging.getLogger(__name__)
+
+LONGEST_PACKET = MAX_PAYLOAD + (1 << 16) + 8  # room for any topic, and a payload that is seen to be too large
+BYTES_A_ROUND = 2 << 20
+READ_SIZE = 1 << 16
+PROBE_AFTER = 3.0
+FROZEN_AFTER = 3.0  # more
+
+
+class _BulkClient(Client):
+    """Paho makes four system calls a message, and holds a message of any size. Its public API can change neither."""
+
+    bytes_read = 0
+    drained = False
+    _buffer = io.BytesIO()
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        data = self._buffer.read(bufsize)
+        if not data:
+            self.drained = True  # and stays so if the next line finds nothing
+            block = super()._sock_recv(READ_SIZE)
+            self.drained = False
+            self.bytes_read += len(block)
+            self._buffer = io.BytesIO(block)
+            data = self._buffer.read(bufsize)
+        if bufsize > 1:
+            del self._in_packet["packet"][LONGEST_PACKET:]
+        return data
+
+
+class MqttSource:
+    def __init__(self, broker: BrokerConfig, filters: tuple[str, ...], wake: Callable[[], None]) -> None:
+        self.broker = broker
+        self.filters = topics.widest(filters)
+        self.problem: str | None = None
+        self.denied: list[str] = []
+        self.subscribed_at: float | None = None
+        self.busy = False  # more waits to be read
+        self.backlog = Backlog()
+        self.client: _BulkClient | None = None  # set by the thread; from then on only the working loop touches it
+        self.thread = Worker(f"the readings from {broker}", self._keep_connected)
+        self._wake = wake
+        self._heard_at = self._checked_at = 0.0
+        self._probed_at: float | None = None
+        self._arrived: list[Waiting] = []
+        self._arrival = 0.0
+
+    @property
+    def up(self) -> bool:
+        return self.subscribed_at is not None and self.problem is None
+
+    def read(self, arrival: float) -> None:
+        """Move what has arrived into the backlog, and keep the connection alive."""
+        if not (client := self.client):
+            return
+        now, before = time.monotonic(), client.bytes_read
+        self._arrival, client.drained = arrival, False
+        try:
+            failed = False
+            while not (failed or client.drained) and client.bytes_read - before < BYTES_A_ROUND:
+                failed = bool(client.loop_read())
+            self.busy = not (failed or client.drained)
+            if client.bytes_read > before:
+                self._heard_at, self._probed_at = now, None
+                self.problem = self.problem if self.subscribed_at is None else None
+            if not failed and now - self._checked_at >= 0.5:
+                failed = self._check(client, now)
+        except Exception:
+            log.exception("The connection to %s failed; starting a new one.", self.broker)
+            failed = True
+        if self._arrived:
+            self.backlog.add(self._arrived)
+            self._arrived = []
+        if failed:
+            self.problem = f"The connection to {self.broker} was lost. Trying again."
+            self.close()
+
+    def close(self) -> None:
+        if client := self.client:
+            client.disconnect()
+        self.subscribed_at, self.busy, self.client = None, False, None
+
+    def _check(self, client: Client, now: float) -> bool:
+        """Tell a frozen broker from quiet sensors long before the keep-alive does, by asking it something harmless."""
+        self._checked_at = now
+        if self._probed_at is None and now - self._heard_at >= PROBE_AFTER:
+            self._probed_at = now
+            client.unsubscribe(f"{topics.ROOT}/probe")
+        elif self._probed_at is not None and now - self._probed_at >= FROZEN_AFTER:
+            self.problem = f"{self.broker} has stopped answering. Check the broker and the network."
+        return bool((client.want_write() and client.loop_write()) or client.loop_misc())
+
+    def _keep_connected(self) -> None:
+        pause = 0.1
+        while self.thread.goes_on():
+            if self.client is None:
+                try:
+                    self._connect()
+                    pause = 0.1
+                except OddwatchError as error:
+                    self.problem = str(error)
+                    pause = min(2 * pause, LONGEST_PAUSE)
+                self._wake()
+            self.thread.pause(pause if self.client is None else 1.0)
+
+    def _connect(self) -> None:
+        client = log_in(new_client(_BulkClient, MQTTProtocolVersion.MQTTv311), self.broker)
+        client.on_message, client.on_subscribe = self._on_message, self._on_subscribe
+        # At QoS 1 a broker sends a few messages at a time, and drops a burst's rest without telling.
+        client.subscribe([(topic_filter, 0) for topic_filter in self.filters])
+        self._heard_at, self._probed_at = time.monotonic(), None
+        self.client = client
+
+    def _on_subscribe(self, _client: Client, _data: Any, _mid: int, reasons: list[ReasonCode], _more: Any) -> None:
+        self.denied = [each for each, reason in zip(self.filters, reasons, strict=False) if reason.is_failure]
+        self.subscribed_at = time.monotonic()
+
+    def _on_message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
+        self._arrived.append((message.topic, message.payload, self._arrival, message.retain))

@@ -1,0 +1,91 @@
+"""One serial port, read in bulk by a thread of its own and reopened after an unplug."""
+
+import errno
+import os
+import select
+import termios
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import serial
+from serial.tools.list_ports import comports
+
+from oddwatch.config import SerialConfig
+from oddwatch.worker import Worker
+
+STABLE_NAMES = Path("/dev/serial/by-id")
+MOST_CHUNKS = 1024  # waiting for the working loop; past that the port's own flow control holds the board back
+CHUNK = 4096
+BYTES_A_ROUND = 1 << 17
+GATHER = 0.01
+
+
+def list_ports() -> list[tuple[str, str]]:
+    """Each port's description, under the name that survives replugging if it has one."""
+    stable = {str(link.resolve()): str(link) for link in STABLE_NAMES.glob("*")}
+    return sorted((stable.get(port.device, port.device), port.description) for port in comports())
+
+
+class SerialSource:
+    def __init__(self, config: SerialConfig, wake: Callable[[], None]) -> None:
+        self.port = config.port
+        self.baud = config.baud
+        self.problem: str | None = None
+        self.opened_at: float | None = None
+        self.heard = False
+        self.chunks: deque[tuple[float, bytes | None]] = deque()  # None marks a fresh opening
+        self.thread = Worker(f"the serial port {self.port}", self._keep_reading)
+        self._wake = wake
+
+    def take(self) -> Iterator[tuple[float, bytes | None]]:
+        """A bounded share of what has arrived, so that a babbling board cannot hold up the others."""
+        size = 0
+        while self.chunks and size < BYTES_A_ROUND:
+            arrival, chunk = self.chunks.popleft()
+            size += len(chunk or b"")
+            yield arrival, chunk
+
+    def _keep_reading(self) -> None:
+        while self.thread.goes_on():
+            try:
+                with serial.serial_for_url(self.port, self.baud, timeout=0, exclusive=True) as port:
+                    self.chunks.append((time.monotonic(), None))
+                    self.problem, self.opened_at = None, time.monotonic()
+                    self._read(port)
+            except (OSError, termios.error, ValueError) as error:
+                self.problem, self.opened_at = self._diagnose(error), None
+            self._wake()
+            self.thread.pause(0.5)
+
+    def _read(self, port: serial.Serial) -> None:
+        while self.thread.goes_on():
+            if len(self.chunks) >= MOST_CHUNKS:
+                time.sleep(GATHER)
+            elif select.select([port], [], [], 5.0)[0]:
+                chunk = port.read(CHUNK)
+                self.heard = True
+                self.chunks.append((time.monotonic(), chunk))
+                self._wake()
+                if len(chunk) < CHUNK // 8:
+                    time.sleep(GATHER)  # waking for every few bytes would cost more than scoring them
+
+    def _diagnose(self, error: Exception) -> str:
+        code = getattr(error, "errno", None)
+        if self.opened_at is not None:
+            return f"{self.port} was unplugged, or another program reads it too. Waiting for it to come back."
+        if code == errno.EACCES:
+            return (
+                f"No permission to open {self.port}. Join the dialout group with `sudo usermod -aG dialout $USER`, "
+                "then log in again."
+            )
+        if code in (errno.EBUSY, errno.EAGAIN):
+            return (
+                f"{self.port} is busy. Close the serial monitor or other program that has it open; "
+                f"`fuser -v {self.port}` names it."
+            )
+        if code == errno.ENOENT:
+            return f"There is no {self.port}. Plug the board in; `oddwatch inspect` lists the ports that exist."
+        cause = os.strerror(code) if code else error
+        return f"Cannot open {self.port} at {self.baud} baud: {cause}. Check that it is a serial port, and the rate."
