@@ -13,7 +13,7 @@ TOO_DEEP = f"JSON nested over {MAX_DEPTH} levels deep"
 _decode = msgspec.json.Decoder().decode
 # A string is matched first so that it is left alone. The others are what printf and String() make of a bad float.
 _SLIPS = re.compile(
-    rb'("(?:[^"\\]|\\.)*+"?)|(?P<failed>[+-]?(?:\b(?:nan|inf(?:inity)?|ovf)\b|\d++(?:\.\d++)?e\+?\d{3,}))|[\d.]++'
+    rb'("(?:[^"\\]|\\.)*"?)|(?P<failed>[+-]?(?:\b(?:nan|inf(?:inity)?|ovf)\b|\d++(?:\.\d++)?e\+?\d{3,}))|[\d.]++'
     rb"|(?P<comma>,\s*+(?=[}\]]))",
     re.IGNORECASE,
 )

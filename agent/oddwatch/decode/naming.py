@@ -24,6 +24,7 @@ class Place:
     sensor: str
     settings: SensorSettings
     member: str = ""  # what tells this origin from the others of its group
+    is_named: bool = False  # the config has it by its exact name
 
     def channel(self, field: str, why: str | None) -> Channel:
         """`why` is the reason not to watch the field unless the config says so."""
@@ -48,7 +49,7 @@ def place(origin: str, sensors: Sensors) -> Place:
     name = exact[0] if exact else next(wild, None)
     if name is None:
         return Place(origin, origin, sensors.get(origin, SensorSettings()))
-    return Place(origin, name, sensors[name], _member(origin, patterns[name]))
+    return Place(origin, name, sensors[name], _member(origin, patterns[name]), is_named=bool(exact))
 
 
 def _matches(pattern: str, origin: str) -> bool:

@@ -7,14 +7,15 @@ from msgspec import Meta, Struct, field
 
 from oddwatch.rules import ChannelRules, Rules, SensorRules
 
-Positive = Annotated[float, Meta(gt=0)]
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 
 
 class ChannelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     origin: str | None = field(default=None, name="from")  # a field, or a bare number's topic; else the table's name
     unit: str = ""
-    min: float | None = None
-    max: float | None = None
+    min: Finite | None = None
+    max: Finite | None = None
     watch: bool | None = None  # by default, limits or a rate switch it on and otherwise its name decides
     rate: bool = False  # watch the growth per hour in place of the running total
 

@@ -1,0 +1,188 @@
+"""Messages and serial bytes go in, and each sensor's readings come out."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+
+from oddwatch.decode import vendors
+from oddwatch.decode.collector import collect, collect_late
+from oddwatch.decode.documents import load
+from oddwatch.decode.formats import Record, from_json
+from oddwatch.decode.limits import MAX_NAME, MAX_PAYLOAD, MAX_TRACKED, Dropped
+from oddwatch.decode.lines import LineParser, NotText
+from oddwatch.decode.naming import BARE, place
+from oddwatch.decode.port import NOISE, Gate, Splitter
+from oddwatch.decode.router import Router, Stream
+from oddwatch.decode.settings import Sensors
+from oddwatch.decode.shapes import LONG_NAME
+from oddwatch.decode.values import all_plain
+from oddwatch.readings import Readings
+
+TOO_LARGE = f"a message of over {MAX_PAYLOAD // 1024} KiB"
+BINARY = "a message that is not text; narrow the topic filter to leave it out"
+SELDOM = "seen only once or twice, as boot messages are"
+COUNTER = "only ever counts up"
+
+_ESTABLISHED = 1000  # the readings that a sensor from an earlier run is credited with
+
+
+class Decoder:
+    """One for all of a node's sources, used from one thread.
+
+    `on_drop` is called with the topic or port, and the reason, for input that cannot be used.
+    With `keep_unwatched`, readings hold all channels, and `unwatched` tells which would be left out.
+    """
+
+    def __init__(
+        self,
+        sensors: Sensors | None = None,
+        on_drop: Callable[[str, str], object] = lambda origin, reason: None,
+        keep_unwatched: bool = False,
+    ) -> None:
+        self._router = Router(sensors or {}, on_drop, keep_unwatched)
+        self._on_drop = on_drop
+        self._topics: dict[str, Stream] = {}
+        self._ports: dict[str, tuple[Stream, Splitter, LineParser, Gate]] = {}
+        self._late: list[Readings] = []
+
+    def message(self, topic: str, payload: bytes, arrival: float, retained: bool = False) -> bool:
+        """True if it gave a reading."""
+        try:
+            stream = self._topics.get(topic) or self._new_topic(topic)
+            if stream.skip or retained or not payload:
+                return False
+            if len(payload) > MAX_PAYLOAD:
+                raise Dropped(TOO_LARGE)
+            if payload[0] != 123:  # "{"
+                return self._other_message(stream, payload, arrival)
+            document = load(payload)
+            if all_plain(document):
+                return self._router.take_numbers(stream, document, arrival)
+            return self._router.take_all(stream, from_json(document, arrival), arrival)
+        except Dropped as error:
+            self._on_drop(topic[:MAX_NAME], str(error))
+        except NotText:
+            self._on_drop(topic, BINARY)
+        return False
+
+    def opened(self, port: str, now: float) -> None:
+        """Call at each opening of a port: what comes at once may be the end of a line."""
+        (self._ports.get(port) or self._new_port(port))[1].opened(now)
+
+    def serial(self, port: str, chunk: bytes, arrival: float) -> None:
+        """Lines may be split between chunks anywhere."""
+        stream, splitter, parser, gate = self._ports.get(port) or self._new_port(port)
+        router = self._router
+        for line in filter(None, splitter.split(chunk, arrival)):
+            try:
+                records = parser.parse(line, arrival)
+                if parser.kind == "structured" or not records:
+                    router.take_all(stream, records, arrival)
+                    continue
+                gate.lines += 1
+                leaves, _, stamp = record = records[0]
+                if tuple(leaves) not in gate.trusted:
+                    admitted = gate.admit(record, parser.kind == "columns", arrival)
+                    stream.unwatched = dict.fromkeys(gate.counters, COUNTER)
+                    for record, then in admitted:
+                        router.take(stream, record, then)
+                elif stamp is None and all_plain(leaves):
+                    router.take_numbers(stream, leaves, arrival)
+                else:
+                    router.take(stream, record, arrival)
+            except Dropped as error:
+                self._on_drop(port, str(error))
+            except NotText:
+                self._on_drop(port, NOISE)
+
+    def drain(self) -> list[Readings]:
+        """What has come since the last call: one Readings for each sensor that spoke."""
+        spoke = self._router.spoke
+        readings = collect(spoke)
+        self._late += [collect_late(sensor) for sensor in spoke if sensor.late]
+        spoke.clear()
+        return readings
+
+    def drain_late(self) -> list[Readings]:
+        """Call after `drain`. Readings older than ones already handed over belong in history, but are not scored."""
+        late, self._late = self._late, []
+        return late
+
+    def port_of(self, sensor: str) -> str | None:
+        known = self._router.sensors.get(sensor)
+        return known.port if known else None
+
+    def resume(self, sensor: str, channels: Iterable[str], last_time: float | None) -> None:
+        """Go on from an earlier run: these channels hold numbers, and readings before this time are late."""
+        known = self._router.sensor(sensor)
+        known.numeric.update(channels)
+        known.count = _ESTABLISHED
+        known.last = known.resumed = -math.inf if last_time is None else last_time
+
+    def forget(self, sensor: str) -> None:
+        if self._router.sensors.pop(sensor, None):
+            self._router.drop_plans()
+
+    def shift_clock(self, seconds: float) -> None:
+        """The host's clock jumped. Devices' own clocks did not."""
+        for sensor in self._router.sensors.values():
+            if not sensor.on_own_time:
+                sensor.last += seconds
+                sensor.resumed = -math.inf
+                sensor.cleaner.restart_rates()
+
+    def release(self) -> None:
+        """The input has ended: hand over the serial lines that were waiting for more of their kind."""
+        for stream, _, _, gate in self._ports.values():
+            for lines, seldom in gate.release():
+                stream.unwatched |= dict.fromkeys(seldom, SELDOM)
+                for record, arrival in lines:
+                    try:
+                        self._router.take(stream, record, arrival)
+                    except Dropped as error:
+                        self._on_drop(stream.name, str(error))
+
+    def unwatched(self, sensor: str) -> dict[str, str]:
+        """Why each of the sensor's unwatched channels is so."""
+        known = self._router.sensors.get(sensor)
+        return {name: channel.why for name, channel in known.channels.items() if channel.why} if known else {}
+
+    def skipped(self) -> dict[str, str]:
+        """The topics heard that hold no readings by their nature, and why."""
+        return {topic: stream.skip for topic, stream in self._topics.items() if stream.skip}
+
+    def _other_message(self, stream: Stream, payload: bytes, arrival: float) -> bool:
+        payload = payload.removeprefix(b"\xef\xbb\xbf").strip(b" \t\r\n\x00")  # C code often sends its string's NUL
+        if payload.startswith((b"{", b'"', b"[{", b"[\n", b"[ {")):
+            return self._router.take_all(stream, from_json(load(payload), arrival), arrival)
+        try:
+            if math.isfinite(value := float(payload)):
+                return self._router.take_numbers(stream, {BARE: value}, arrival)
+        except ValueError:
+            pass
+        parser = LineParser()
+        records: list[Record] = [record for line in payload.splitlines() for record in parser.parse(line, arrival)]
+        return self._router.take_all(stream, records, arrival)
+
+    def _new_topic(self, topic: str) -> Stream:
+        if len(topic) > MAX_NAME:
+            raise Dropped(LONG_NAME)
+        if len(self._topics) >= 4 * MAX_TRACKED:
+            self._topics.clear()
+        vendor = vendors.by_topic(topic)
+        skip = vendors.look_up((vendor.skip if vendor else ()) + vendors.SKIP, topic)
+        if skip and skip != vendors.OWN and place(topic, self._router.settings).is_named:
+            skip = None
+        stream = self._topics[topic] = Stream(topic, vendor=vendor, skip=skip)
+        return stream
+
+    def _new_port(self, port: str) -> tuple[Stream, Splitter, LineParser, Gate]:
+        where = place(port, self._router.settings)
+
+        def is_known(label: str) -> bool:
+            channel, sensor = where.channel(label, None), self._router.sensors.get(where.sensor)
+            return channel.configured or (sensor is not None and channel.name in sensor.numeric)
+
+        drop = functools.partial(self._on_drop, port)
+        self._ports[port] = Stream(port, is_port=True), Splitter(drop), LineParser(), Gate(drop, is_known)
+        return self._ports[port]

@@ -1,0 +1,179 @@
+"""Takes the fields of one reading to their sensor's rows, by a plan that is made once for each shape."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from oddwatch.decode import vocabulary
+from oddwatch.decode.collector import Plan, Sensor
+from oddwatch.decode.formats import Record
+from oddwatch.decode.limits import MAX_CHANNELS, MAX_NAME, MAX_TRACKED, Dropped
+from oddwatch.decode.naming import BARE, Channel, place
+from oddwatch.decode.settings import Sensors
+from oddwatch.decode.shapes import LONG_NAME, Shape, find_shape, why_unwatched
+from oddwatch.decode.timing import own_time
+from oddwatch.decode.values import BLANK, all_plain, numbers_of
+from oddwatch.decode.vendors import Vendor
+
+TOO_MANY_CHANNELS = f"channels past a sensor's first {MAX_CHANNELS}; switch others off in the config"
+NO_NUMBER = "has given no number yet"
+
+_MOST_PLANNED = 100_000  # fields in all plans, which a flood of new topics or keys would grow without end
+_MOST_IDS = 64
+
+
+@dataclass(slots=True, eq=False)
+class Stream:
+    """A topic or a serial port."""
+
+    name: str
+    is_port: bool = False
+    vendor: Vendor | None = None
+    skip: str | None = None  # why it holds no readings
+    shapes: dict[tuple[str | None, ...], Shape] = field(default_factory=dict)
+    unwatched: dict[str, str] = field(default_factory=dict)  # fields that its own lines have shown to be no measurement
+    ids: set[Any] | None = field(default_factory=set)  # values of a plain "id", until one comes twice
+    id_is_device: bool = True
+
+
+class Router:
+    def __init__(self, settings: Sensors, on_drop: Callable[[str, str], object], keep_unwatched: bool) -> None:
+        self.settings = settings
+        self.sensors: dict[str, Sensor] = {}
+        self.spoke: list[Sensor] = []
+        self._on_drop = on_drop
+        self._keep_unwatched = keep_unwatched
+        self._planned = 0
+        self._streams: set[Stream] = set()
+
+    def take_numbers(self, stream: Stream, numbers: dict[str, float], arrival: float) -> bool:
+        """The common case of `take`: all fields are numbers, their shape is known and they name no device."""
+        shape = stream.shapes.get(tuple(numbers))
+        if shape is None or (plan := shape.plans.get(())) is None or not plan.complete:
+            return self.take(stream, Record(numbers), arrival)
+        plan.add(numbers.values(), own_time(numbers[shape.time]) if shape.time else None, arrival)
+        return True
+
+    def take(self, stream: Stream, record: Record, arrival: float) -> bool:
+        """True if it gave a reading."""
+        leaves, device, stamp = record
+        numbers = leaves if all_plain(leaves) else numbers_of(leaves)
+        if not numbers:
+            return False
+        blanks = [name for name, value in numbers.items() if value == BLANK] if BLANK in numbers.values() else ()
+        key = tuple(leaves) if numbers is leaves else (*leaves, None, *numbers, None, *blanks)
+        shape = self._shape(stream, leaves, key if device is None else (None, *key))
+        if device is None:
+            device = self._device(stream, shape, leaves) if shape.device else ()
+            stamp = stamp or (leaves[shape.time] if shape.time else None)
+        # What a blank means depends on what came before it, so no plan is kept for one.
+        if blanks or device not in shape.plans:
+            plan = self._plan(stream, shape, device, numbers)
+            if not blanks:
+                shape.plans[device] = plan
+        else:
+            plan = shape.plans[device]
+        if plan is None:
+            return False
+        if not plan.complete:
+            self._on_drop(stream.name, TOO_MANY_CHANNELS)
+        plan.add(numbers.values(), own_time(stamp), arrival)
+        return True
+
+    def take_all(self, stream: Stream, records: list[Record], arrival: float) -> bool:
+        """A batch may come newest first."""
+        if len(records) > 1:
+            records = sorted(records, key=lambda record: self._time(stream, record) or math.inf)
+        return sum(self.take(stream, record, arrival) for record in records) > 0
+
+    def sensor(self, name: str) -> Sensor:
+        if name not in self.sensors:
+            if len(self.sensors) >= MAX_TRACKED:
+                ranked = sorted(self.sensors.values(), key=lambda known: -known.count - len(known.times))
+                self.sensors = {known.name: known for known in ranked[: MAX_TRACKED * 3 // 4]}
+                self.drop_plans()
+            self.sensors[name] = Sensor(name)
+        return self.sensors[name]
+
+    def drop_plans(self) -> None:
+        for stream in self._streams:
+            stream.shapes.clear()
+        self._streams.clear()
+        self._planned = 0
+
+    def _time(self, stream: Stream, record: Record) -> float | None:
+        if record.device is not None:
+            return own_time(record.time)
+        shape = self._shape(stream, record.leaves, (*record.leaves, None))
+        return own_time(record.leaves[shape.time]) if shape.time else None
+
+    def _shape(self, stream: Stream, leaves: dict[str, Any], key: tuple[str | None, ...]) -> Shape:
+        shape = stream.shapes.get(key)
+        if shape is None:
+            self._spend(key)
+            shape = stream.shapes[key] = find_shape(leaves, stream.vendor, stream.id_is_device)
+            self._streams.add(stream)
+        return shape
+
+    def _spend(self, names: Any) -> None:
+        self._planned += 10 + sum(1 + len(name or "") // 32 for name in names)
+        if self._planned > _MOST_PLANNED:
+            self.drop_plans()
+
+    def _device(self, stream: Stream, shape: Shape, leaves: dict[str, Any]) -> tuple[Any, ...]:
+        device = tuple([leaves[name] for name in shape.device])
+        if stream.ids is not None and len(device) == 1 and shape.device[0].lower() == "id":
+            if hash(device) in stream.ids:
+                stream.ids = None
+            elif len(stream.ids) < _MOST_IDS:
+                stream.ids.add(hash(device))
+            else:  # it numbers the messages
+                stream.ids, stream.id_is_device = None, False
+                stream.shapes.clear()
+        return device
+
+    def _plan(self, stream: Stream, shape: Shape, device: tuple[Any, ...], numbers: dict[str, float]) -> Plan | None:
+        origin = _origin(stream.name, device)
+        where = place(origin, self.settings)
+        known = self.sensors.get(where.sensor)
+        channels: list[Channel | None] = []
+        numeric = []
+        for name, value in numbers.items():
+            spoken = origin if name == BARE and not stream.is_port else name
+            channel = where.channel(name, stream.unwatched.get(name) or why_unwatched(shape, spoken, name, numbers))
+            if value != BLANK:
+                numeric.append(channel.name)
+            elif not shape.vendor.null_fails and (name == BARE or not _is_quantity(name)):
+                channels.append(None)
+                continue
+            elif not (channel.configured or (known and channel.name in known.numeric) or _is_quantity(name)):
+                channel = replace(channel, why=channel.why or NO_NUMBER)
+            channels.append(channel if channel.why is None or self._keep_unwatched else None)
+        if not any(channels):
+            self._spend(())
+            return None
+        sensor = self.sensor(where.sensor)
+        sensor.port = stream.name if stream.is_port else None
+        plan = Plan(sensor, origin, channels, self.spoke)
+        sensor.numeric.update(sensor.channels.keys() & numeric)
+        self._spend(sensor.channels)
+        return plan
+
+
+def _is_quantity(name: str) -> bool:
+    return vocabulary.QUANTITY.search(vocabulary.subject(name)) is not None
+
+
+def _origin(stream: str, device: tuple[Any, ...]) -> str:
+    """The topic, then whatever tells the device apart that the topic does not already say."""
+    levels = stream.lower().split("/")
+    parts = [
+        str(int(part) if type(part) is float and part.is_integer() else part) for part in device if part is not None
+    ]
+    said = [part.lower() in levels or part.lower().replace(":", "") in levels for part in parts]
+    # Only a leading run can go: "1" in the topic must not make channel 1, id 2 the same as channel 2, id 1.
+    origin = "/".join([stream, *parts[said.index(False) if False in said else len(parts) :]])
+    if len(origin) > 2 * MAX_NAME:
+        raise Dropped(LONG_NAME)
+    return origin

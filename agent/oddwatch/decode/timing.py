@@ -1,0 +1,63 @@
+"""Which time a reading gets: its own if that is unambiguous and plausible, else its arrival."""
+
+import math
+import re
+from collections import deque
+from datetime import datetime
+from enum import Enum, auto
+from typing import Any
+
+EARLIEST = 1_577_836_800.0  # 2020: a clock that was never set starts in 1970, 2000 or 2016
+AHEAD = 120.0  # how far a device's clock may run ahead of ours
+PATIENCE = 60.0  # for how long only late readings may arrive before the device's clock counts as wrong
+
+_EPOCH = re.compile(r"[0-9]{10,19}(\.[0-9]*)?")
+
+
+class Stale(Enum):
+    LATE = auto()
+    DUPLICATE = auto()
+
+
+def own_time(stamp: Any) -> float | None:
+    """Seconds since 1970 from an epoch in any unit or from ISO text. Text without an offset could be in any zone."""
+    if type(stamp) is str:
+        if not _EPOCH.fullmatch(stamp):
+            try:
+                moment = datetime.fromisoformat(stamp)
+            except ValueError:
+                return None
+            return moment.timestamp() if moment.tzinfo else None
+        stamp = float(stamp)
+    if type(stamp) not in (int, float) or not EARLIEST <= stamp < 1e19:
+        return None
+    return float(stamp / (1 if stamp < 1e11 else 1000 if stamp < 1e14 else 10**6 if stamp < 1e17 else 10**9))
+
+
+class DeviceClock:
+    """Tells one device's new readings from those that come late or twice."""
+
+    __slots__ = ("_latest", "_recent", "_stale", "_stale_since")
+
+    def __init__(self, latest: float = -math.inf) -> None:
+        self._latest = latest
+        self._recent: deque[tuple[float, int]] = deque(maxlen=32)
+        self._stale = 0
+        self._stale_since = 0.0
+
+    def judge(self, own: float, row: bytes, arrival: float) -> float | Stale:
+        mark = own, hash(row)
+        if own > self._latest:
+            self._recent.append(mark)
+            self._latest, self._stale = own, 0
+            return own
+        if mark in self._recent:
+            return Stale.DUPLICATE
+        self._recent.append(mark)
+        if not self._stale:
+            self._stale_since = arrival
+        self._stale += 1
+        # A backlog is over in moments. A clock that stopped or was set back must not end the watching.
+        if self._stale > 2 and abs(arrival - self._stale_since) > PATIENCE:
+            return arrival
+        return own if own == self._latest else Stale.LATE
