@@ -31,7 +31,9 @@ def read_labelled(
         if column in readings.channels:
             labels, labelled = readings.values[:, readings.channels.index(column)], True
             for rows in stretches(np.isfinite(labels) & (labels != 0)):
-                marks.append(Mark(readings.sensor, *readings.times[[rows.start, rows.stop - 1]].tolist(), "fault"))
+                marks.append(
+                    Mark(readings.sensor, float(readings.times[rows][0]), float(readings.times[rows][-1]), "fault")
+                )
         if channels := tuple(name for name in watched.channels if name != column):
             histories.append(watched.with_channels(channels))
     if column and not labelled:

@@ -99,7 +99,7 @@ def _envelope(times: Floats, values: Floats) -> tuple[Floats, Floats]:
     starts = np.flatnonzero(np.diff(times // width, prepend=-np.inf))
     extremes = np.column_stack([np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)]).ravel()
     steps = np.diff(times[starts])
-    gaps = 2 + 2 * np.flatnonzero(steps > 20 * np.median(steps)) if len(steps) else []
+    gaps = 2 + 2 * np.flatnonzero(steps > 20 * np.median(steps)) if len(steps) else starts[:0]
     return np.insert(np.repeat(times[starts], 2), gaps, np.nan), np.insert(extremes, gaps, np.nan)
 
 

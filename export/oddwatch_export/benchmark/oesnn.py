@@ -34,7 +34,7 @@ RETUNINGS = 5  # of the adaptive mode, over a file's second half
 CATEGORIES = (
     "artificialWithAnomaly", "realAdExchange", "realAWSCloudwatch", "realKnownCause", "realTraffic", "realTweets"
 )  # fmt: skip
-PUBLISHED = {
+PUBLISHED: dict[str, tuple[float, ...]] = {
     "published: grid": (0.427, 0.234, 0.342, 0.324, 0.340, 0.310),
     "published: set 1": (0.800, 0.408, 0.540, 0.455, 0.545, 0.395),
     "published: set 2": (0.878, 0.473, 0.561, 0.491, 0.603, 0.427),

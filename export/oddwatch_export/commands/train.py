@@ -85,7 +85,7 @@ def command(
         raise click.UsageError("--as and --label-column are about files, so they do not go with --node.")
     if report and report.resolve() == output.resolve():
         raise click.UsageError("The report and the bundle need different names.")
-    _check_writable(output, "a bundle", zipfile.is_zipfile)
+    _check_writable(output, "a bundle", _is_bundle)
     if report:
         _check_writable(report, "a report", lambda path: path.suffix.lower() in (".html", ".htm"))
 
@@ -135,13 +135,18 @@ def command(
         raise OddwatchError("\n".join(["These sensors were not trained.", *failed]))
 
 
+def _is_bundle(path: Path) -> bool:
+    """Even a damaged one. Being a zip archive is not enough: so is a workbook."""
+    return path.suffix == ".bundle" or (zipfile.is_zipfile(path) and zipfile.Path(path, "manifest.json").exists())
+
+
 def _check_writable(path: Path, what: str, replaceable: Callable[[Path], bool]) -> None:
     """Before the work, so that none is lost; and a slip such as `-o *.csv` must not overwrite a recording."""
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise OddwatchError(
             f"Cannot write {path}: {path.parent} is not a folder that you may write in. Choose another."
         )
-    if path.exists() and not (path.is_file() and replaceable(path)):
+    if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or replaceable(path))):
         raise OddwatchError(f"{path} exists and is not {what}. Choose another name, or remove it first.")
 
 
@@ -183,7 +188,7 @@ def _from_workspace(folder: Path, node: str) -> tuple[list["Readings"], list["Ma
         raise OddwatchError(
             f"The workspace {folder} has no history of {node!r} (its nodes: {known}). Run `pull` first."
         )
-    histories = [workspace.history(node, sensor, latest=MOST_VALUES) for sensor in sensors]
+    histories = [workspace.history(node, sensor, most_values=MOST_VALUES) for sensor in sensors]
     marks = [mark for sensor in sensors for mark in workspace.marks(node, sensor)]
     return histories, marks, workspace.bundle(workspace.active(node))
 
