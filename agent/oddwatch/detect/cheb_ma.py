@@ -8,18 +8,21 @@ from oddwatch.detect.steps import WINDOW, Positive, Rows, Steps, smooth
 from oddwatch.readings import Floats
 
 STRIDE = 2  # steps from one scored window to the next
-SMOOTHING = 0.2
-KINDS = 2  # the forecast's error and the generator's; the discriminator's opinion is too weak to alert on
+SMOOTHING = 0.4
+FORECAST, GENERATOR, DISCRIMINATOR = range(3)  # the columns of the graph's output
 
 
 class ChebMaSpec(msgspec.Struct, frozen=True):
-    peaks: list[tuple[Positive, Positive]]  # each channel's highest smoothed errors on healthy history
+    peaks: list[Positive]  # how high each channel's smoothed error runs when healthy
 
 
 def errors(graph: Graph, windows: Singles) -> Floats:
-    """[step, channel, KINDS] from one call: the channels share a network."""
+    """The generator's errors [step, channel], from one call: the channels share a network.
+
+    The forecast's error raises more false alerts for the same finds, and the discriminator finds next to nothing.
+    """
     (scores,) = graph(windows.reshape(-1, WINDOW))
-    return scores[:, :KINDS].astype(float, order="C").reshape(*windows.shape[:2], KINDS)
+    return scores[:, GENERATOR].astype(float).reshape(windows.shape[:2])
 
 
 class ChebMa:
@@ -31,12 +34,12 @@ class ChebMa:
         self.state = (self._level, self._steps)
 
     def score(self, steps: Steps) -> tuple[Rows, Floats]:
-        """Rows and scores [step, channel, KINDS] for every STRIDE-th step."""
+        """Rows and scores [step, channel] for every STRIDE-th step."""
         chosen = slice(-int(self._steps[0]) % STRIDE, None, STRIDE)
         self._steps[0] += len(steps.rows)
         rows = steps.rows[chosen].copy()
         if not len(rows):
-            return rows, np.empty((0, *self._peaks.shape))
+            return rows, np.empty((0, len(self._peaks)))
         scores = errors(self._graph, steps.windows[chosen])
         smooth(scores, steps.known[chosen].copy(), SMOOTHING, self._level)
         return rows, scores / self._peaks

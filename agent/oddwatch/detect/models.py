@@ -46,26 +46,26 @@ class Models:
         spec = models.spec
         if not 0 < len(spec.channels) == len(spec.grid.scalings) == len(spec.vae4as.peaks) == len(spec.cheb_ma.peaks):
             raise OddwatchError("The models' settings disagree on the number of channels. Train the bundle again.")
-        self._columns = np.arange(len(spec.channels))
+        self._channels = len(spec.channels)
         self._stepper = Stepper(spec.grid)
         self._vae4as = Vae4as(spec.vae4as, _graph(models, "vae4as"))
         self._cheb_ma = ChebMa(spec.cheb_ma, _graph(models, "cheb_ma"))
         self._state = (*self._stepper.state, *self._vae4as.state, *self._cheb_ma.state)
 
     def score(self, readings: Readings) -> Floats:
-        """[reading, channel, detector], where 1 is the highest seen on healthy history and NaN is no new score.
+        """[reading, channel, detector], where 1 is as high as healthy history runs and NaN is no new score.
 
         The readings' channels are those of the spec.
         """
         self._vae4as.track_drift(None)
-        out = np.full((len(readings), len(self._columns), len(DETECTORS)), np.nan)
+        out = np.full((len(readings), self._channels, len(DETECTORS)), np.nan)
         for start in range(0, len(readings), _CHUNK):
             steps = self._stepper.feed(readings.times[start : start + _CHUNK], readings.values[start : start + _CHUNK])
             if len(steps.rows):
                 steps.rows[:] += start
                 for detector, network in enumerate((self._vae4as, self._cheb_ma)):
                     rows, scores = network.score(steps)
-                    place(scores, rows, self._columns, detector, out)
+                    place(scores, rows, detector, out)
         return out
 
     def track_drift(self, healthy: NDArray[np.bool_]) -> None:

@@ -2,6 +2,7 @@
 
 A step is the mean of each channel over one period. A channel that said nothing holds its value, so channels that
 arrive apart, irregular times and reports on change all give the same kind of window. A gap is a step of NaN.
+A channel that wanders, as with the seasons, is measured from a baseline that follows it at the pace of its history.
 """
 
 import math
@@ -20,11 +21,13 @@ LIMIT = 16.0  # spreads; beyond it a value is just "far out", so that no network
 LONGEST_HOLD = 4 * WINDOW  # steps
 
 Positive = Annotated[float, msgspec.Meta(gt=0)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Rows = NDArray[np.int64]
 
 _STEP_END, _LAST_READING = range(2)
-_HELD, _SEEN, _SUM, _COUNT = range(4)
-_CENTRE, _SPREAD, _PATIENCE, _WANDERS = range(4)
+_HELD, _SEEN, _SUM, _COUNT, _BASELINE, _CATCH_UP = range(6)
+_CENTRE, _SPREAD, _PATIENCE, _WANDER, _PULL = range(5)
+_FARTHEST_PULL = 3.0  # spreads: a gross fault moves the baseline no faster than ordinary wandering does
 
 
 class Scaling(msgspec.Struct, frozen=True):
@@ -33,7 +36,8 @@ class Scaling(msgspec.Struct, frozen=True):
     centre: float
     spread: Positive
     patience: Positive  # seconds for which its last value holds
-    wanders: bool  # its level says nothing, so each window is taken relative to its own mean
+    wander: Share  # of its variance, the part that is slow change; 0 for a steady channel
+    pull: Share  # of the way to each step, how far the baseline moves
 
 
 class Grid(msgspec.Struct, frozen=True):
@@ -41,9 +45,14 @@ class Grid(msgspec.Struct, frozen=True):
     period: Positive  # seconds a step
     scalings: tuple[Scaling, ...]
 
+    def __post_init__(self) -> None:
+        if not self.scalings or self.period < self.interval:
+            raise ValueError("a grid needs a channel, and steps no shorter than its readings' interval")
+
 
 class Steps(NamedTuple):
     rows: Rows  # the reading that completed each step
+    times: Floats  # when each step ended
     windows: Singles  # [step, channel, WINDOW]; zeros where not known
     known: NDArray[np.bool_]  # [step, channel]: the window has no gap
 
@@ -53,12 +62,9 @@ class Stepper:
         self._grid = grid
         self._scalings = np.array([msgspec.structs.astuple(scaling) for scaling in grid.scalings], float)
         self._gap = min(self._scalings[:, _PATIENCE].min(), LONGEST_HOLD * grid.period)
-        self.state = (
-            np.full(2, np.nan),
-            np.zeros((len(grid.scalings), 4)),
-            np.full((len(grid.scalings), WINDOW), np.nan),
-        )
-        self.state[1][:, _HELD] = np.nan
+        channels = np.zeros((len(grid.scalings), 6))
+        channels[:, _HELD] = np.nan
+        self.state = (np.full(2, np.nan), channels, np.full((len(channels), WINDOW), np.nan))
 
     def feed(self, times: Floats, values: Floats) -> Steps:
         # Copies, so that strided and read-only arrays do not each compile a kernel of their own.
@@ -83,9 +89,17 @@ def _close(
             total += recent[channel, age]
         recent[channel, WINDOW - 1] = value
         known[channel] = math.isfinite(total)
-        centre = total / WINDOW if scalings[channel, _WANDERS] else scalings[channel, _CENTRE]
+        if not known[channel]:
+            out[channel] = 0.0
+            continue
+        scaling, state = scalings[channel], pending[channel]
+        centre = scaling[_CENTRE] + state[_BASELINE]
+        reach = _FARTHEST_PULL * scaling[_SPREAD]
+        state[_BASELINE] += scaling[_PULL] * min(max(value - centre, -reach), reach)
+        state[_BASELINE] += state[_CATCH_UP] * (total / WINDOW - centre)
+        state[_CATCH_UP] = 0.0
         for age in range(WINDOW):
-            scaled = (recent[channel, age] - centre) / scalings[channel, _SPREAD] if known[channel] else 0.0
+            scaled = (recent[channel, age] - scaling[_CENTRE] - state[_BASELINE]) / scaling[_SPREAD]
             out[channel, age] = min(max(scaled, -LIMIT), LIMIT)
 
 
@@ -100,7 +114,7 @@ def _feed(
     clock: Floats,
     pending: Floats,
     recent: Floats,
-) -> tuple[Rows, Singles, NDArray[np.bool_]]:
+) -> tuple[Rows, Floats, Singles, NDArray[np.bool_]]:
     most, last = 4, clock[_LAST_READING]
     covered = 0.0
     for time in times:
@@ -110,7 +124,7 @@ def _feed(
             most += 2
         last = time
     most += int(covered / period)
-    rows = np.empty(most, np.int64)
+    rows, ends = np.empty(most, np.int64), np.empty(most)
     windows = np.empty((most, len(pending), WINDOW), np.float32)
     known = np.empty((most, len(pending)), np.bool_)
 
@@ -119,15 +133,21 @@ def _feed(
         time = times[row]
         if not 0 <= time - clock[_LAST_READING] <= gap:
             clock[_STEP_END] = time - interval + period
+            missed = abs(time - clock[_LAST_READING]) / period  # NaN at the start
             for channel in range(len(pending)):
                 pending[channel, _SUM] = pending[channel, _COUNT] = 0.0
                 pending[channel, _SEEN] = min(pending[channel, _SEEN], time)
                 recent[channel, WINDOW - 1] = math.nan
+                # It went on wandering unseen, and at the start it has done so since training.
+                behind = pending[channel, _CATCH_UP] + missed * scalings[channel, _PULL]
+                pending[channel, _CATCH_UP] = (
+                    behind if behind < scalings[channel, _WANDER] else scalings[channel, _WANDER]
+                )
         clock[_LAST_READING] = time
         # A reading belongs to the step that ends nearest to it, so jitter moves none into a neighbour.
         while time >= clock[_STEP_END] + interval / 2 and count < most:
             _close(clock[_STEP_END], scalings, pending, recent, windows[count], known[count])
-            rows[count] = row
+            rows[count], ends[count] = row, clock[_STEP_END]
             count += 1
             clock[_STEP_END] += period
         for channel in range(len(pending)):
@@ -138,29 +158,25 @@ def _feed(
                 pending[channel, _COUNT] += 1
         if time >= clock[_STEP_END] - interval / 2 and count < most:
             _close(clock[_STEP_END], scalings, pending, recent, windows[count], known[count])
-            rows[count] = row
+            rows[count], ends[count] = row, clock[_STEP_END]
             count += 1
             clock[_STEP_END] += period
-    return rows[:count], windows[:count], known[:count]
+    return rows[:count], ends[:count], windows[:count], known[:count]
 
 
 @kernel
 def smooth(errors: Floats, known: NDArray[np.bool_], weight: float, level: Floats) -> None:
-    """Replace errors [step, channel, kind] by their moving average, kept in `level`; NaN where not known."""
-    for index in range(errors.shape[0]):
-        for channel in range(errors.shape[1]):
-            for kind in range(errors.shape[2]):
-                if known[index, channel]:
-                    level[channel, kind] += weight * (errors[index, channel, kind] - level[channel, kind])
-                errors[index, channel, kind] = level[channel, kind] if known[index, channel] else math.nan
+    """Replace errors [step, channel] by their moving average, which is kept in `level`; NaN where not known."""
+    for index in range(len(errors)):
+        for channel in range(len(level)):
+            if known[index, channel]:
+                level[channel] += weight * (errors[index, channel] - level[channel])
+            errors[index, channel] = level[channel] if known[index, channel] else math.nan
 
 
 @kernel
-def place(scores: Floats, rows: Rows, columns: Rows, detector: int, out: Floats) -> None:
-    """Write scores [step, channel, kind] to their readings and channels in `out`. The highest stands."""
-    for index in range(scores.shape[0]):
-        for channel in range(scores.shape[1]):
-            for kind in range(scores.shape[2]):
-                score = scores[index, channel, kind]
-                if not math.isnan(score) and not out[rows[index], columns[channel], detector] >= score:
-                    out[rows[index], columns[channel], detector] = score
+def place(scores: Floats, rows: Rows, detector: int, out: Floats) -> None:
+    """Write scores [step, channel] to out [reading, channel, detector]. Of one reading's steps, the highest stands."""
+    for index in range(len(scores)):
+        for channel in range(out.shape[1]):
+            out[rows[index], channel, detector] = np.fmax(out[rows[index], channel, detector], scores[index, channel])

@@ -11,33 +11,46 @@ from oddwatch.detect.runtime import Graph, Singles
 from oddwatch.detect.steps import WINDOW, Positive, Rows, Steps, smooth
 from oddwatch.readings import Floats
 
-SPANS = (3, 10, WINDOW)  # a channel's part of the vector: its mean over this many steps, then its roughness
+SPANS = (2, 8)  # a channel's part of the vector: its mean over this many steps, then its roughness
 FEATURES = len(SPANS) + 1
+CLOCK = 2  # the vector ends with the time of day, as a point on a circle
+DAY = 86_400
 SMOOTHING = 0.5
 
 _MEANS = np.array([[(age >= WINDOW - span) / span for span in SPANS] for age in range(WINDOW)], np.float32)
 
 
 class Vae4asSpec(msgspec.Struct, frozen=True):
-    peaks: list[Positive]  # each channel's highest smoothed error on healthy history
+    peaks: list[Positive]  # how high each channel's smoothed error runs when healthy
+    daily: bool  # the history was long enough to learn the time of day from
     threshold: float  # theta: a loss above it is anomalous for DD2
     spacing: Annotated[int, msgspec.Meta(ge=1)]  # steps from one drift sample to the next
     drift: DriftSpec
 
 
-def vectors(windows: Singles) -> Singles:
-    """Sum up windows [step, channel, WINDOW] as the network's input [step, channel, FEATURES]."""
-    features = np.empty((*windows.shape[:2], FEATURES), np.float32)
-    features[..., :-1] = windows @ _MEANS
-    features[..., -1] = np.abs(windows[..., 1:] - windows[..., :-1]).sum(-1) / (WINDOW - 1)
-    return features
+def features(windows: Singles) -> Singles:
+    """Sum up windows [step, channel, WINDOW] as [step, channel, FEATURES]."""
+    summary = np.empty((*windows.shape[:2], FEATURES), np.float32)
+    summary[..., :-1] = windows @ _MEANS
+    summary[..., -1] = np.abs(windows[..., 1:] - windows[..., :-1]).sum(-1) / (WINDOW - 1)
+    return summary
+
+
+def vectors(summary: Singles, times: Floats, daily: bool) -> Singles:
+    """The network's input: every channel's features, then the clock."""
+    batch = np.zeros((len(summary), summary.shape[1] * FEATURES + CLOCK), np.float32)
+    batch[:, :-CLOCK] = summary.reshape(batch[:, :-CLOCK].shape)
+    if daily:
+        angles = times * (2 * np.pi / DAY)
+        batch[:, -2], batch[:, -1] = np.sin(angles), np.cos(angles)
+    return batch
 
 
 class Vae4as:
     def __init__(self, spec: Vae4asSpec, graph: Graph) -> None:
         self._spec = spec
         self._graph = graph
-        self._peaks = np.array(spec.peaks)[:, None]
+        self._peaks = np.array(spec.peaks)
         self._level = np.zeros_like(self._peaks)
         self._steps = np.zeros(1, np.int64)
         self._samples: list[tuple[int, Floats, Floats, bool]] = []
@@ -45,19 +58,20 @@ class Vae4as:
         self.state = (self._level, self._steps, *self.drift.state)
 
     def score(self, steps: Steps) -> tuple[Rows, Floats]:
-        """Rows and scores [step, channel, 1] for the steps at which every channel is known."""
+        """Rows and scores [step, channel] for the steps at which every channel is known."""
         whole = steps.known.all(1)
-        rows, batch = steps.rows[whole], vectors(steps.windows[whole])
+        rows = steps.rows[whole]
         if not len(rows):
-            return rows, np.empty((0, *self._peaks.shape))
+            return rows, np.empty((0, len(self._peaks)))
+        batch = vectors(features(steps.windows[whole]), steps.times[whole], self._spec.daily)
         losses, latents, errors = self._graph(batch)
         for index in range(-int(self._steps[0]) % self._spec.spacing, len(rows), self._spec.spacing):
-            vector = batch[index].astype(float).ravel()
+            vector = batch[index, :-CLOCK].astype(float)
             self._samples.append(
                 (rows[index], vector, latents[index].astype(float), losses[index] > self._spec.threshold)
             )
         self._steps[0] += len(rows)
-        scores = errors.astype(float)[..., None]
+        scores = errors.astype(float).reshape(len(rows), len(self._peaks))
         smooth(scores, steps.known[whole], SMOOTHING, self._level)
         return rows, scores / self._peaks
 

@@ -3,19 +3,30 @@
 import numpy as np
 
 from oddwatch.detect.drift import DriftSpec, ks_distance, nearest
+from oddwatch.detect.steps import Grid
 from oddwatch.readings import Floats
 
 QUANTILES = 100
 REFERENCE_ANOMALIES = 50
 BLOCKS = 12
+SMALLEST_ERROR = 0.05  # spreads: however well a network fits, less than this is never news
 
 
-def peak(errors: Floats, floor: float) -> Floats:
-    """The highest of errors [step, ...] on history, unless one episode towers over the rest, as a fault does."""
-    blocks = np.sort([np.nan_to_num(block).max(0) for block in np.array_split(errors, BLOCKS)], axis=0)
-    # One episode can straddle two blocks, so the third highest is the first that is surely another.
-    peaks: Floats = np.maximum(np.minimum(blocks[-1], 2 * blocks[-3]), floor)
-    return peaks
+def peak(errors: Floats) -> Floats:
+    """How high errors [step, ...] can be expected to run, from how they ran in each block of the history."""
+    blocks = np.sort([np.nan_to_num(block).max(0) for block in np.array_split(errors, BLOCKS)], axis=0) + 1e-3
+    # An episode that towers over the rest is a fault. It can straddle two blocks; the third highest is surely another.
+    highest = np.minimum(blocks[-1], 2 * blocks[-3])
+    # Where the blocks' peaks differ widely, the highest so far will be passed by far. Where they agree, it will not.
+    peaks: Floats = highest * np.sqrt(np.minimum(highest / np.median(blocks, axis=0), 4))
+    return np.maximum(peaks, SMALLEST_ERROR)
+
+
+def caution(grid: Grid, steps: int) -> Floats:
+    """A factor on each channel's peak, for what history cannot show: more if it is short, or the channel wanders."""
+    wander = np.array([scaling.wander for scaling in grid.scalings])
+    factors: Floats = (1 + 6 / np.sqrt(steps)) * (1 + np.sqrt(wander))
+    return factors
 
 
 def drift_spec(latents: Floats, anomalies: Floats, window: int, replaced_after: int) -> DriftSpec:

@@ -16,7 +16,7 @@ FLAT = 1e-3  # added to each frame's sum of squares: a flat frame correlates wit
 
 @dataclass(frozen=True)
 class Recipe:
-    iterations: int = 200
+    iterations: int = 300
     batch: int = 64
     learning_rate: float = 0.01
     order: int = 2  # K: Chebyshev terms; 1 ignores the graph
@@ -25,7 +25,7 @@ class Recipe:
 
 
 def laplacian(frames: Tensor) -> Tensor:
-    """The rescaled Laplacian of the frames' correlation graph: 2 L / lambda_max - I, with L normalised and the bound 2."""
+    """Eq. 12 for the frames' correlation graph, with L normalised and lambda_max at its bound of 2."""
     centred = frames - frames.mean(2, keepdim=True)
     unit = centred / ((centred * centred).sum(2, keepdim=True) + FLAT).sqrt()
     adjacency = (unit @ unit.mT).abs().sigmoid()

@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 from oddwatch.detect import cheb_ma as device_cheb_ma
 from oddwatch.detect import vae4as as device_vae4as
 from oddwatch.detect.models import ModelFiles, ModelSpec
-from oddwatch.detect.runtime import Graph
+from oddwatch.detect.runtime import Graph, Singles
 from oddwatch.detect.steps import WINDOW, Grid, Stepper, Steps, smooth
+from oddwatch.detect.vae4as import CLOCK, DAY, FEATURES, features, vectors
 from oddwatch.readings import Floats, Readings
-from oddwatch_export.networks import calibration, cheb_ma, graphs, vae4as
-from oddwatch_export.networks.grid import fit_grid, why_left_out
+from oddwatch_export.networks import calibration, cheb_ma, faults, graphs, vae4as
+from oddwatch_export.networks.grid import fit_grid, why_left_out, why_patchy
 
 FEWEST_WINDOWS = 120
-SMALLEST_ERROR = 0.05  # spreads: however well a network fits, less than this is never news
 DRIFT_SAMPLES = 200
-DAY = 86_400
+DAYS_FOR_CLOCK = 6.5  # with less, the weekend may be unseen
+CLOCK_DOUBT = 3600  # seconds: times are UTC, so a timer moves by this much when summer time starts
 
 Progress = Callable[[float], None]
 
@@ -61,12 +62,15 @@ def fit_models(
     """
     report = progress or (lambda _: None)
     left_out = why_left_out(history)
+    history = _without(history, left_out)
+    if len(history.channels) > 1:
+        left_out |= why_patchy(history, fit_grid(history))
+        history = _without(history, left_out)
     fitted = Fitted(notes=[f"The networks leave out {name}: {why}." for name, why in left_out.items()])
-    channels = tuple(name for name in history.channels if name not in left_out)
-    history = history.with_channels(channels)
+    channels = history.channels
     if previous and previous.spec.channels != channels:
         previous = None
-    grid = previous.spec.grid if previous else fit_grid(history) if channels else None
+    grid = fit_grid(history) if channels else None
     steps = Stepper(grid).feed(history.times, history.values) if grid else None
     windows = int(steps.known.all(1).sum()) if steps else 0
     if grid is None or steps is None or windows < FEWEST_WINDOWS:
@@ -77,42 +81,67 @@ def fit_models(
         return fitted
 
     with seeded(seed):
-        vae_spec, vae_files = _fit_vae4as(steps, grid, _vectors(anomalies, channels, grid), previous, fitted)
+        vae_spec, vae_files = _fit_vae4as(steps, grid, _features(anomalies, channels, grid), previous, seed, fitted)
         report(0.4)
-        cheb_spec, cheb_files = _fit_cheb_ma(steps, previous, folds, fitted)
+        cheb_spec, cheb_files = _fit_cheb_ma(steps, grid, previous, folds, fitted)
         report(1.0)
     fitted.models = ModelFiles(ModelSpec(channels, grid, vae_spec, cheb_spec), vae_files | cheb_files)
     return fitted
 
 
 def _fit_vae4as(
-    steps: Steps, grid: Grid, anomalies: Floats, previous: ModelFiles | None, fitted: Fitted
+    steps: Steps, grid: Grid, anomalies: Singles, previous: ModelFiles | None, seed: int, fitted: Fitted
 ) -> tuple[device_vae4as.Vae4asSpec, dict[str, bytes]]:
-    vectors = torch.from_numpy(device_vae4as.vectors(steps.windows[steps.known.all(1)]))
-    count, channels, features = vectors.shape
-    network = vae4as.Vae(channels, features, latent=min(channels + 1, 8))
+    whole, rng, recipe = steps.known.all(1), np.random.default_rng(seed), vae4as.Recipe()
+    summary, times = features(steps.windows[whole]), steps.times[whole]
+    count, channels, _ = summary.shape
+    daily = bool(np.ptp(times) >= DAYS_FOR_CLOCK * DAY and count * grid.period >= DAYS_FOR_CLOCK * DAY / 2)
+
+    def inputs(summary: Singles, times: Floats) -> torch.Tensor:
+        return torch.from_numpy(vectors(summary, times, daily))
+
+    network = vae4as.Vae(channels, FEATURES, latent=min(channels + 1, 8), context=CLOCK)
     if previous:
         graphs.load_weights(network, previous.files["vae4as.onnx"])
-    fitted.curves["vae4as"] = vae4as.train(network, vectors[_learned(count)], vae4as.Recipe(), vae4as.break_one_channel)
+    drawn = rng.choice(np.flatnonzero(_learned(count)), recipe.iterations * recipe.batch)
+    clock = times[drawn] + rng.uniform(-CLOCK_DOUBT, CLOCK_DOUBT, len(drawn))
+    shown = inputs(faults.break_one_channel(summary[drawn], rng), clock)
+    fitted.curves["vae4as"] = vae4as.train(network, shown, inputs(summary[drawn], clock), recipe)
 
+    healthy = inputs(summary, times)
     with torch.no_grad():
-        residuals = network.residuals(vectors, network.encode(vectors)[0]).abs().numpy()
-        network.tolerance.copy_(torch.from_numpy(calibration.peak(residuals, SMALLEST_ERROR)))
-        losses, latents, errors = network(vectors)
-    smoothed = errors.numpy().astype(float)[..., None]
-    smooth(smoothed, np.ones((count, channels), bool), device_vae4as.SMOOTHING, np.zeros((channels, 1)))
-    peaks = calibration.peak(smoothed[..., 0], 0.5)
+        network.tolerance.copy_(torch.from_numpy(_tolerance(network, healthy)))
+        losses, latents, _ = network(healthy)
 
     if len(anomalies) < WINDOW:
-        anomalies = vae4as.break_one_channel(vectors, share=1).flatten(1).numpy().astype(float)
+        anomalies = faults.gross_faults(summary, rng)
     spacing, window = _drift_window(count, grid.period)
-    drift = calibration.drift_spec(latents[::spacing].numpy().astype(float), anomalies, window, count // spacing)
-    spec = device_vae4as.Vae4asSpec(peaks.tolist(), vae4as.threshold(losses), spacing, drift)
-    return spec, graphs.export("vae4as", network, _examples(vectors), ["loss", "latent", "errors"])
+    reference = anomalies.reshape(len(anomalies), -1).astype(float)
+    drift = calibration.drift_spec(latents[::spacing].numpy().astype(float), reference, window, count // spacing)
+    peaks = calibration.caution(grid, count).tolist()
+    spec = device_vae4as.Vae4asSpec(peaks, daily, vae4as.threshold(losses), spacing, drift)
+    return spec, graphs.export("vae4as", network, _examples(healthy), ["loss", "latent", "errors"])
+
+
+def _tolerance(network: vae4as.Vae, healthy: torch.Tensor) -> Floats:
+    """For each channel and feature: how far off the network is on healthy history, even if that channel is hidden.
+
+    So the tolerance is tight only where the other channels or the clock pin a channel down. Where they do not, the
+    network can still copy what it has seen, and its errors on history would promise far too much.
+    """
+    peaks = []
+    for channel in range(network.shape[0]):
+        hidden = healthy.clone()
+        hidden[:, channel * FEATURES : (channel + 1) * FEATURES] = torch.from_numpy(faults.HIDDEN)
+        residuals = [network.residuals(healthy, network.encode(shown)[0])[:, channel] for shown in (healthy, hidden)]
+        errors = torch.cat(residuals, 1).abs().numpy().astype(float)
+        smooth(errors, np.ones(errors.shape, bool), device_vae4as.SMOOTHING, np.zeros(errors.shape[1]))
+        peaks.append(calibration.peak(errors).reshape(2, FEATURES).max(0))
+    return np.array(peaks)
 
 
 def _fit_cheb_ma(
-    steps: Steps, previous: ModelFiles | None, folds: int, fitted: Fitted
+    steps: Steps, grid: Grid, previous: ModelFiles | None, folds: int, fitted: Fitted
 ) -> tuple[device_cheb_ma.ChebMaSpec, dict[str, bytes]]:
     learned = _learned(len(steps.rows))
     windows = torch.from_numpy(steps.windows[steps.known & learned[:, None]])
@@ -134,7 +163,12 @@ def _fit_cheb_ma(
         [device_cheb_ma.errors(graph, part) for part in np.array_split(scored, len(scored) // 256 + 1)]
     )
     smooth(scores, steps.known[:: device_cheb_ma.STRIDE].copy(), device_cheb_ma.SMOOTHING, np.zeros(scores.shape[1:]))
-    return device_cheb_ma.ChebMaSpec([(a, b) for a, b in calibration.peak(scores, SMALLEST_ERROR).tolist()]), files
+    peaks = calibration.peak(scores) * calibration.caution(grid, len(steps.rows))
+    return device_cheb_ma.ChebMaSpec(peaks.tolist()), files
+
+
+def _without(history: Readings, left_out: dict[str, str]) -> Readings:
+    return history.with_channels(tuple(name for name in history.channels if name not in left_out))
 
 
 def _learned(count: int) -> NDArray[np.bool_]:
@@ -142,12 +176,12 @@ def _learned(count: int) -> NDArray[np.bool_]:
     return np.arange(count) * 10 // count % 5 != 4
 
 
-def _vectors(stretches: Sequence[Readings], channels: tuple[str, ...], grid: Grid) -> Floats:
-    found = [np.empty((0, len(channels), device_vae4as.FEATURES))]
+def _features(stretches: Sequence[Readings], channels: tuple[str, ...], grid: Grid) -> Singles:
+    found = [np.empty((0, len(channels), FEATURES), np.float32)]
     for stretch in stretches:
         steps = Stepper(grid).feed(stretch.times, stretch.with_channels(channels).values)
-        found.append(device_vae4as.vectors(steps.windows[steps.known.all(1)]).astype(float))
-    return np.concatenate(found).reshape(-1, len(channels) * device_vae4as.FEATURES)
+        found.append(features(steps.windows[steps.known.all(1)]))
+    return np.concatenate(found)
 
 
 def _drift_window(steps: int, period: float) -> tuple[int, int]:

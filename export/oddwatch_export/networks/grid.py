@@ -3,17 +3,17 @@
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from oddwatch.detect.steps import WINDOW, Grid, Scaling
+from oddwatch.detect.steps import Grid, Scaling, Stepper
+from oddwatch.detect.vae4as import DAY
 from oddwatch.readings import Floats, Readings
 
 FEWEST_READINGS = 200
 MOST_CHANNELS = 64
-STEPS = 2048  # a longer history is averaged down to about this many steps, so that a window shows slow shapes...
+STEPS = 5000  # a longer history is averaged down to about this many steps, so that a window shows slow shapes...
 LONGEST_STEP = 300.0  # ...but to no more than these seconds, so that a fault is still seen soon
-WANDER = 0.1  # the share of a channel's variance that lies between the parts of its history, if it wanders
-PARTS = 6
+PARTS = 6  # in which a history of under three days is compared with itself; a longer one is compared day by day
+CHANCE_WANDER = 0.02  # the parts of a steady channel differ by up to this share of its variance
 
 
 def why_left_out(history: Readings) -> dict[str, str]:
@@ -21,25 +21,28 @@ def why_left_out(history: Readings) -> dict[str, str]:
     reasons: dict[str, str] = {}
     for index, (name, column) in enumerate(zip(history.channels, history.values.T, strict=True)):
         present = np.isfinite(column)
-        if present.sum() < FEWEST_READINGS:
-            reasons[name] = f"it has {present.sum()} readings and needs {FEWEST_READINGS}"
+        count = len(np.unique(history.times[present]))
+        if count < FEWEST_READINGS:
+            reasons[name] = f"it has readings at {count} times and needs {FEWEST_READINGS}"
         elif not _spread(_tamed(column[present])):
             reasons[name] = "it is constant, or nearly"
-        elif np.ptp(np.flatnonzero(present)) < len(column) / 2:
-            reasons[name] = "it reported for less than half of the history"
         elif index - len(reasons) >= MOST_CHANNELS:
             reasons[name] = f"the networks take at most {MOST_CHANNELS} channels a sensor"
     return reasons
 
 
-def fit_grid(history: Readings) -> Grid | None:
-    """None if the times never advance."""
+def why_patchy(history: Readings, grid: Grid) -> dict[str, str]:
+    """VAE4AS needs all its channels at once, so one that is often missing would silence it."""
+    known = Stepper(grid).feed(history.times, history.values).known.sum(0)
+    patchy = np.flatnonzero(known < 0.6 * known.max())
+    return {history.channels[column]: "it is missing from much of the history" for column in patchy}
+
+
+def fit_grid(history: Readings) -> Grid:
+    """For channels that `why_left_out` lets through."""
     waits = np.diff(history.times)
-    waits = waits[waits > 0]
-    if not len(waits):
-        return None
-    interval = float(np.median(waits))
-    covered = np.minimum(waits, WINDOW * interval).sum()
+    interval = _usual_wait(history.times)
+    covered = waits.clip(0, np.quantile(waits[waits > 0], 0.98)).sum()
     # A step shorter than the channels' own pace would only repeat their values.
     pace = np.median([_usual_wait(history.times[np.isfinite(column)]) for column in history.values.T])
     period = interval * max(1, round(max(pace, min(covered / STEPS, LONGEST_STEP)) / interval))
@@ -47,7 +50,8 @@ def fit_grid(history: Readings) -> Grid | None:
 
 
 def _usual_wait(times: Floats) -> float:
-    return float(np.median(np.diff(times)))
+    waits = np.diff(times)
+    return float(np.median(waits[waits > 0]))
 
 
 def _scaling(times: Floats, column: Floats, period: float) -> Scaling:
@@ -56,13 +60,24 @@ def _scaling(times: Floats, column: Floats, period: float) -> Scaling:
     patience = 3 * max(period, float(np.quantile(np.diff(times), 0.98)))
     values = _tamed(values)
     centre, spread = float(values.mean()), _spread(values)
-    standard = (values - centre) / spread
-    wanders = bool(np.var([part.mean() for part in np.array_split(standard, PARTS)]) > WANDER)
-    if wanders:
-        length = min(math.ceil(WINDOW * period / max(_usual_wait(times), period / 1000)), len(values) // 2)
-        windows = sliding_window_view(standard, max(length, WINDOW))[:: max(length // 4, 1)]
-        spread *= max(math.sqrt(windows.var(1).mean()), 0.01)
-    return Scaling(centre, spread, patience, wanders)
+    wander, part = _wander(times, (values - centre) / spread, period, patience)
+    return Scaling(centre, spread, patience, wander, min(wander / part, 1.0))
+
+
+def _wander(times: Floats, standard: Floats, period: float, patience: float) -> tuple[float, float]:
+    """The share of variance that lies between the parts of the history, and the steps in a part."""
+    held = np.diff(times, append=times[-1]).clip(0, patience)  # a value counts for as long as it stood
+    elapsed = held.cumsum() - held
+    # Whole days, so that a daily cycle is not taken for wandering.
+    length = DAY if held.sum() >= 3 * DAY else held.sum() / PARTS
+    parts = (elapsed // length).astype(int)
+    weights, sums = np.bincount(parts, held), np.bincount(parts, held * standard)
+    whole = weights > 0.9 * length
+    if whole.sum() < 2:
+        return 0.0, 1.0
+    variance = np.average((standard - sums.sum() / weights.sum()) ** 2, weights=held)
+    share = np.var(sums[whole] / weights[whole]) / variance if variance else 0.0
+    return float(np.clip(share - CHANCE_WANDER, 0, 1)), float(length / period)
 
 
 def _tamed(values: Floats) -> Floats:

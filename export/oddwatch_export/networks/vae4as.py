@@ -1,42 +1,40 @@
 """VAE4AS's variational autoencoder (Li, Malialis and Polycarpou, 2024) and its training."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-Corruption = Callable[[Tensor], Tensor]
-
 
 @dataclass(frozen=True)
 class Recipe:
-    iterations: int = 500
+    iterations: int = 800
     batch: int = 128
     learning_rate: float = 0.01
     beta: float = 0.02  # weight of the KL term; at the paper's 1 the latent space carries nothing
 
 
 class Vae(nn.Module):
-    """Takes standardised vectors [batch, channel, feature]."""
+    """Takes vectors of standardised features, channel by channel, then `context` values that it need not restore."""
 
     tolerance: Tensor
 
-    def __init__(self, channels: int, features: int, latent: int) -> None:
+    def __init__(self, channels: int, features: int, latent: int, context: int = 0) -> None:
         super().__init__()
-        size = channels * features
-        hidden = min(max(32, 2 * size), 128)
-        self.encoder = _layers(size, hidden, 2 * latent)
-        self.decoder = _layers(latent, hidden, size)
-        self.register_buffer("tolerance", torch.ones(channels, features))  # the residual that counts as an error of 1
+        self.shape = (channels, features)
+        self.size = channels * features
+        hidden = min(max(32, 2 * self.size), 128)
+        self.encoder = _layers(self.size + context, hidden, 2 * latent)
+        self.decoder = _layers(latent, hidden, self.size)
+        self.register_buffer("tolerance", torch.ones(self.shape))  # the residual that counts as an error of 1
 
     def encode(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        mean, log_variance = self.encoder(vectors.flatten(1)).chunk(2, dim=1)
+        mean, log_variance = self.encoder(vectors).chunk(2, dim=1)
         return mean, log_variance.clamp(-12, 4)
 
     def residuals(self, vectors: Tensor, latent: Tensor) -> Tensor:
         decoded: Tensor = self.decoder(latent)
-        return vectors - decoded.unflatten(1, vectors.shape[1:])
+        return (vectors[:, : self.size] - decoded).unflatten(1, self.shape)
 
     def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The loss (Eq. 4), the latent vector and each channel's error. The mean is decoded, so nothing is random."""
@@ -46,11 +44,9 @@ class Vae(nn.Module):
         return loss, mean, (residuals.abs() / self.tolerance).amax(2)
 
 
-def train(network: Vae, vectors: Tensor, recipe: Recipe, corrupt: Corruption | None = None) -> list[float]:
-    """Train on from the present weights. Returns each iteration's loss."""
+def train(network: Vae, shown: Tensor, clean: Tensor, recipe: Recipe) -> list[float]:
+    """Go on from the present weights, learning to give `clean` for `shown`. Returns each iteration's loss."""
     optimiser = torch.optim.Adam(network.parameters(), recipe.learning_rate, fused=True)
-    clean = vectors[torch.randint(len(vectors), (recipe.iterations * recipe.batch,))]
-    shown = corrupt(clean) if corrupt else clean
     curve = []
     for done, (target, given) in enumerate(zip(clean.split(recipe.batch), shown.split(recipe.batch), strict=True)):
         optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(1, 2 * (1 - done / recipe.iterations))
@@ -68,20 +64,6 @@ def train(network: Vae, vectors: Tensor, recipe: Recipe, corrupt: Corruption | N
 def threshold(losses: Tensor) -> float:
     """Eq. 5."""
     return float(losses.mean() + 2 * losses.std())
-
-
-def break_one_channel(vectors: Tensor, share: float = 0.6) -> Tensor:
-    """Shift one channel in a share of the vectors.
-
-    Trained to undo this, the network restores the odd channel out from the others. A plain autoencoder would split
-    the difference between them, and the alert would name any of them.
-    """
-    count, channels, features = vectors.shape
-    size = torch.empty(count, 1).uniform_(-2, 1).exp() * (torch.rand(count, 1) < share)
-    shift = size * (torch.randn(count, 1) + 0.5 * torch.randn(count, features))
-    broken = vectors.clone()
-    broken[torch.arange(count), torch.randint(channels, (count,))] += shift
-    return broken
 
 
 def _divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
