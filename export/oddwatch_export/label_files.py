@@ -12,7 +12,7 @@ from oddwatch.errors import OddwatchError
 from oddwatch.readings import Floats, Readings
 from oddwatch.table_options import TableOptions
 from oddwatch.tables.numbers import is_number
-from oddwatch.tables.reader import _open, _zone, read_series
+from oddwatch.tables.reader import open_text, read_series, time_zone
 from oddwatch.tables.times import DateColumn, from_numbers, has_clock
 from oddwatch_export.labels import Mark, Verdict, stretches
 
@@ -43,7 +43,7 @@ def read_labelled(
     return histories, marks
 
 
-def read_marks(path: Path, histories: Sequence[Readings], table: TableOptions) -> list[Mark]:
+def read_marks(path: Path, histories: Sequence[Readings], table: TableOptions, notes: list[str]) -> list[Mark]:
     """A row with no sensor is about all of them, and one with no verdict is a fault."""
     try:
         rows = _rows(path)
@@ -60,11 +60,13 @@ def read_marks(path: Path, histories: Sequence[Readings], table: TableOptions) -
         raise OddwatchError(
             f"{path}: no label covers any reading of {', '.join(sensors)}. Check its sensors, dates and --timezone."
         )
+    if strangers := sorted({mark.sensor for mark in marks} - set(sensors)):
+        notes.append(f"{path}: there are no readings for the labels of {', '.join(strangers[:10])}")
     return marks
 
 
 def _rows(path: Path) -> list[dict[str, str]]:
-    with _open(path, None) as file:
+    with open_text(path, None) as file:
         text = file.read(LARGEST_FILE + 1)
     if len(text) > LARGEST_FILE:
         raise OddwatchError("it has over a million characters. For a label on each reading, use --label-column.")
@@ -74,11 +76,13 @@ def _rows(path: Path) -> list[dict[str, str]]:
     if not {"start", "end"} <= set(header):
         raise OddwatchError(f"its first line is {lines[0].strip()[:80]!r}. {LAYOUT}")
     rows = [dict(zip(header, map(str.strip, row), strict=False)) for row in reader if "".join(row).strip()]
+    if "verdict" not in header and any(cell.lower() in ("normal", "ignore") for row in rows for cell in row.values()):
+        raise OddwatchError("it holds verdicts, but no column is headed verdict. Rename that column.")
     return [{"start": "", "end": ""} | row for row in rows]
 
 
 def _times(cells: list[str], table: TableOptions) -> Floats:
-    zone = _zone(table.timezone)
+    zone = time_zone(table.timezone)
     if not cells:
         return np.empty(0)
     if all(is_number(cell) and cell.replace(".", "", 1).isdecimal() for cell in cells):

@@ -14,10 +14,10 @@ PUMP = Readings("Kühler", ("flow",), NOON + 60.0 * np.arange(200), np.zeros((20
 TABLE = TableOptions(timezone="UTC")
 
 
-def read(tmp_path, content):
+def read(tmp_path, content, notes=None):
     path = tmp_path / "labels.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_marks(path, [PUMP], TABLE)
+    return read_marks(path, [PUMP], TABLE, [] if notes is None else notes)
 
 
 @pytest.mark.parametrize(
@@ -33,6 +33,11 @@ def read(tmp_path, content):
 )
 def test_labels_as_people_save_them(tmp_path, content):
     assert read(tmp_path, content) == [Mark("Kühler", NOON, NOON + 3600, "fault")]
+
+
+def test_labels_for_a_sensor_that_is_not_there_are_pointed_out(tmp_path):
+    read(tmp_path, "sensor,start,end\nKühler,2026-03-14,2026-03-14\nKuhler,2026-03-14,2026-03-14\n", notes := [])
+    assert "labels of Kuhler" in notes[0]
 
 
 def test_a_date_alone_is_the_whole_day(tmp_path):
@@ -53,6 +58,7 @@ def test_a_date_alone_is_the_whole_day(tmp_path):
         ("start,end\n2020-01-01 12:00,2020-01-01 13:00\n", "no label covers"),
         ("sensor,start,end\nfan,2026-03-14 12:00,2026-03-14 13:00\n", "no label covers"),
         ('start,end\n"2026-03-14 12:00,2026-03-14 13:00\n', "not a table of labels"),
+        ("start,end,label\n2026-03-14 12:00,2026-03-14 13:00,normal\n", "no column is headed verdict"),
         (b"PK\x03\x04", "workbook"),
         pytest.param("start,end\n" + "1,2\n" * 300_000, "million characters", id="huge"),
     ],

@@ -69,7 +69,7 @@ def command(
 
     notes: list[str] = []
     histories, marks = read_labelled(files, table, config.sensors, label_column, notes)
-    marks += read_marks(labels, histories, table) if labels else []
+    marks += read_marks(labels, histories, table, notes) if labels else []
     if skip >= max(map(len, histories)):
         raise OddwatchError(f"--skip {skip} leaves no reading to score. Lower it.")
     loaded = read_bundle(bundle) if bundle else None

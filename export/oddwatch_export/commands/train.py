@@ -95,11 +95,14 @@ def command(
     from oddwatch_export.tuning.tuner import Effort
 
     require_trainer()
+    notes: list[str] = []
     if node:
         histories, marks, earlier = _from_workspace(workspace, node)
     else:
-        (histories, marks), earlier = _from_files(files, name, label_column, config, table), None
-    marks += read_marks(labels, histories, table) if labels else []
+        (histories, marks), earlier = _from_files(files, name, label_column, config, table, notes), None
+    marks += read_marks(labels, histories, table, notes) if labels else []
+    for note in notes:
+        click.echo(printable(f"Note: {note}"), err=True)
     earlier = read_bundle(start) if start else earlier
     if update and not earlier:
         raise click.UsageError("--update needs an earlier bundle. Give --from BUNDLE.")
@@ -161,15 +164,17 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _from_files(
-    files: tuple[Path, ...], name: str | None, label_column: str | None, config: Config, table: TableOptions
+    files: tuple[Path, ...],
+    name: str | None,
+    label_column: str | None,
+    config: Config,
+    table: TableOptions,
+    notes: list[str],
 ) -> tuple[list["Readings"], list["Mark"]]:
     from oddwatch_export.label_files import read_labelled
     from oddwatch_export.labels import Mark
 
-    notes: list[str] = []
     histories, marks = read_labelled(files, table, config.sensors, label_column, notes)
-    for note in notes:
-        click.echo(printable(f"Note: {note}"), err=True)
     if not name:
         return histories, marks
     if len(histories) > 1:
@@ -178,6 +183,7 @@ def _from_files(
 
 
 def _from_workspace(folder: Path, node: str) -> tuple[list["Readings"], list["Mark"], "Bundle | None"]:
+    from oddwatch_export.fleet.candidates import deployed_on
     from oddwatch_export.training import MOST_VALUES
     from oddwatch_export.workspace.workspace import Workspace
 
@@ -190,7 +196,7 @@ def _from_workspace(folder: Path, node: str) -> tuple[list["Readings"], list["Ma
         )
     histories = [workspace.history(node, sensor, most_values=MOST_VALUES) for sensor in sensors]
     marks = [mark for sensor in sensors for mark in workspace.marks(node, sensor)]
-    return histories, marks, workspace.bundle(workspace.active(node))
+    return histories, marks, deployed_on(workspace, node)
 
 
 def _run(executor: Executor, work: Mapping[str, Callable[..., "Training"]]) -> "dict[str, Training | OddwatchError]":
