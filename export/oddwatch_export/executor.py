@@ -92,7 +92,7 @@ def _attempt(job: Callable[..., R], report: Callable[..., object]) -> R | Oddwat
     except Cancelled:
         raise
     except OddwatchError as error:
-        return OddwatchError(str(error))
+        return error
     except Exception as error:
         log.debug("A job failed", exc_info=True)
         return OddwatchError(f"The job failed with {type(error).__name__}: {error}")
@@ -172,9 +172,10 @@ class _Cluster:
         except ImportError as error:
             raise OddwatchError("--scheduler needs Dask. Install it: pip install 'oddwatch[cluster]'") from error
         try:
-            self._client: Any = Client(scheduler, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]
+            client: Any = Client(scheduler, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError) as error:
             raise OddwatchError(f"Cannot reach the Dask scheduler {scheduler}: {error}. Is it running?") from error
+        self._client = client
         self._topic = f"oddwatch-{uuid.uuid4().hex}"
         self._futures: dict[int, Any] = {}
         self._reports: queue.SimpleQueue[Event] = queue.SimpleQueue()

@@ -1,14 +1,13 @@
 """`oddwatch feedback`"""
 
-import re
-
 import click
 import msgspec
 
+from oddwatch.commands.duration import DURATION
 from oddwatch.commands.options import STATE, config_options
 from oddwatch.config import Config
 from oddwatch.daemon.local import call
-from oddwatch.protocol.alerts import LONGEST_SNOOZE, Action, Feedback
+from oddwatch.protocol.alerts import Action, Feedback
 from oddwatch.text import printable
 
 ACTIONS: dict[str, Action] = {
@@ -17,7 +16,6 @@ ACTIONS: dict[str, Action] = {
     "new-normal": "new_normal",
     "snooze": "snooze",
 }
-UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 EXAMPLES = """\b
 Examples:
@@ -32,10 +30,10 @@ Examples:
 @click.argument("incident", required=False)
 @click.option("--sensor", metavar="NAME", help="This sensor's latest incident, or the sensor to snooze.")
 @click.option(
-    "--for", "length", default="1h", metavar="TIME", help="How long to snooze: 30m, 2h, at most 1d; 0 ends it."
+    "--for", "length", type=DURATION, default="1h", help="How long to snooze: 30m, 2h, at most 1d; 0 ends it."
 )
 @config_options(STATE)
-def command(action: str, incident: str | None, sensor: str | None, length: str, config: Config) -> None:
+def command(action: str, incident: str | None, sensor: str | None, length: float, config: Config) -> None:
     """Give a verdict on the incident with the id INCIDENT, or snooze a sensor.
 
     \b
@@ -46,12 +44,5 @@ def command(action: str, incident: str | None, sensor: str | None, length: str, 
     """
     if not (incident or sensor):
         raise click.UsageError("Give an incident's id, or --sensor NAME. `oddwatch status` lists both.")
-    feedback = Feedback(action=ACTIONS[action], id=incident, sensor=sensor, seconds=_seconds(length))
+    feedback = Feedback(action=ACTIONS[action], id=incident, sensor=sensor, seconds=length)
     click.echo(printable(call(config, "feedback", msgspec.json.encode(feedback)).decode()))
-
-
-def _seconds(text: str) -> float:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h|d)", "0s" if text == "0" else text)
-    if not found or (seconds := float(found[1]) * UNITS[found[2]]) > LONGEST_SNOOZE:
-        raise click.UsageError(f"--for {text}: give a time with its unit, such as 30m or 2h, up to 1d.")
-    return seconds

@@ -135,6 +135,7 @@ class Page(Struct, frozen=True):
     feedback: list[bytes]  # Answered, as JSON
     cursor: Cursor
     more: bool
+    newest: Count = 0  # the last row of history, to show progress by
 
 
 class Answered(Struct, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """The slow side of updates: tests, writes and history reads. It has a thread of its own, beside the working loop."""
 
+import functools
 import hashlib
 import logging
 from collections.abc import Callable
@@ -79,6 +80,7 @@ class Installer:
             **{name: [row.body for row in rows[name]] for name in LOGS},
             cursor=Cursor(store_id, **reached),
             more=any(rows[name] and reached[name] < store.last_id[name] for name in LOGS),
+            newest=store.last_id["history"],
         )
 
     def _swap(self) -> None:
@@ -86,10 +88,16 @@ class Installer:
         new = self._shelf.bundle.trained if self._shelf.bundle else {}
         changed = sorted(sensor for sensor in {*self._trained, *new} if self._trained.get(sensor) != new.get(sensor))
         for start in range(0, len(changed), AT_A_TIME):
-            self._trained = self._trained | {name: new.get(name, Trained()) for name in changed[start:][:AT_A_TIME]}
-            self._on_loop(lambda: self._host.engine.install(self._trained))
+            sensors = changed[start : start + AT_A_TIME]
+            self._trained = self._trained | {sensor: new.get(sensor, Trained()) for sensor in sensors}
+            self._on_loop(functools.partial(self._change_over, sensors))
         self._trained = {sensor: self._trained[sensor] for sensor in new}
         self._on_loop(lambda: self._swapped(set(changed)))
+
+    def _change_over(self, sensors: list[str]) -> None:
+        self._host.engine.install(self._trained)
+        # After a crash, readings since the last save are scored again, and these models did not see them.
+        self._host.save([sensor for sensor in sensors if sensor in self._host.engine.sensors])
 
 
 def _load_libraries(bundle: Bundle) -> None:

@@ -14,7 +14,7 @@ from oddwatch.errors import OddwatchError
 from oddwatch.readings import Readings
 from oddwatch.updates.bundle import Bundle, try_models, unpack
 
-PATIENCE = 300.0  # seconds; the first time, a Pi has kernels to compile
+PATIENCE = 120.0  # seconds; well before the thread that waits for it counts as hung
 MOST_MEMORY = 2**30
 SLOWEST = 0.002  # CPU seconds for a value: a slower model would hold up the working loop
 REFUSED = 3  # the exit code when standard output holds a reason
@@ -47,7 +47,7 @@ def try_in_child(content: bytes, bundle: Bundle) -> None:
 
 def _check_speed(sensor: str, files: ModelFiles) -> None:
     models, spec = Models(files), files.spec
-    times = spec.grid.period * np.arange(128)
+    times = spec.grid.period * np.arange(128, dtype=np.float64)
     values = np.tile([scaling.centre for scaling in spec.grid.scalings], (len(times), 1))
     began = time.process_time()
     models.score(Readings(sensor, spec.channels, times, values))

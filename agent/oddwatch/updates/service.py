@@ -29,6 +29,7 @@ from oddwatch.updates.probation import Probation
 from oddwatch.updates.requests import requests
 from oddwatch.updates.shelf import Shelf
 from oddwatch.updates.signing import Doorkeeper
+from oddwatch.worker import Worker
 
 log = logging.getLogger(__name__)
 
@@ -63,10 +64,11 @@ class UpdatesService(Service):
         self._bundle, self._record = self._shelf.bundle, self._shelf.record  # the shelf is ahead during a swap
         self._installer = Installer(host, self._shelf, self._on_loop, self._swapped)
         self._orders = Orders(doorkeeper, self._installer, functools.partial(host.publish, qos=0))
-        self._thread = threading.Thread(target=self._work, name="updates", daemon=True)
+        self._thread = Worker("updates", self._work)
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
         self._calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
         self._local: dict[bytes, Future[None]] = {}
+        self._rollback: Future[None] | None = None
         self._requests: dict[str, Need] = {}
         self._published: Updates | None = None
         self._reviewed = 0.0
@@ -78,6 +80,9 @@ class UpdatesService(Service):
 
     def commands(self) -> Mapping[str, LocalCommand]:
         return {"install": self._install_staged, "rollback": self._roll_back_locally}
+
+    def workers(self) -> Iterable[Worker]:
+        return (self._thread,)
 
     def start(self) -> None:
         if self._memory.bundle != self._record.active:  # it was stopped in mid-swap, or rolled back as it started
@@ -130,8 +135,11 @@ class UpdatesService(Service):
             status.rolled_back = f"{last.bundle}: {last.reason}"
 
     def _work(self) -> None:
-        while True:
-            job, future = self._jobs.get()
+        while self._thread.goes_on():
+            try:
+                job, future = self._jobs.get(timeout=10)
+            except queue.Empty:
+                continue
             _settle(job, future)
             if (error := future.exception()) and not isinstance(error, OddwatchError):
                 log.error("An update failed.", exc_info=error)
@@ -150,6 +158,7 @@ class UpdatesService(Service):
         future: Future[T] = Future()
         self._calls.put((call, future))
         self.host.wake()
+        self._thread.goes_on()
         return future.result()
 
     def _swapped(self, changed: set[str]) -> None:
@@ -184,10 +193,10 @@ class UpdatesService(Service):
 
     def _watch_probation(self) -> None:
         probation, active, engine = self._memory.probation, self._record.active, self.host.engine
-        if not (probation and active):
+        if not (probation and active) or (self._rollback and not self._rollback.done()):
             return
         if reason := probation.failure(engine.model_errors(), engine.sensor_status):
-            self._beside_loop(lambda: self._installer.roll_back(active, reason))
+            self._rollback = self._beside_loop(lambda: self._installer.roll_back(active, reason))
         elif time.monotonic() - self._counted > COUNT_DOWN_BY:
             self._counted += COUNT_DOWN_BY
             probation.seconds_left -= COUNT_DOWN_BY

@@ -142,7 +142,7 @@ class Shelf:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_suffix(".partial")
+    partial = path.with_name(f"{path.name}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content)

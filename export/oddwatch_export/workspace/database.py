@@ -25,7 +25,8 @@ CREATE TABLE IF NOT EXISTS marks (
 CREATE TABLE IF NOT EXISTS bundles (id TEXT PRIMARY KEY, content BLOB);
 CREATE TABLE IF NOT EXISTS versions (node TEXT, time REAL, event TEXT, bundle TEXT, note TEXT);
 CREATE INDEX IF NOT EXISTS versions_by_node ON versions (node);
-CREATE TABLE IF NOT EXISTS attempts (node TEXT, sensor TEXT, time REAL, until REAL, PRIMARY KEY (node, sensor));
+CREATE TABLE IF NOT EXISTS attempts (
+    node TEXT, sensor TEXT, time REAL, until REAL, request TEXT, tries INTEGER, PRIMARY KEY (node, sensor));
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """

@@ -7,18 +7,20 @@ import sqlite3
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
 from oddwatch.protocol.alerts import Alert
-from oddwatch.protocol.control import Answered, Cursor
+from oddwatch.protocol.control import Answered, Cursor, Updates
 from oddwatch.readings import Readings
-from oddwatch.updates.bundle import Bundle, unpack
 from oddwatch_export.labels import Mark
 from oddwatch_export.workspace import database
 from oddwatch_export.workspace.incidents import Incident, gather, marks_of
+
+if TYPE_CHECKING:
+    from oddwatch.updates.bundle import Bundle
 
 FILES = "(files)"  # stands in for the node of imported files; no real node can have this name
 BLOCK = 2**16  # readings in a row of the database
@@ -42,6 +44,8 @@ class Version(NamedTuple):
 class Attempt(NamedTuple):
     time: float
     until: float  # the last reading that there was to train on
+    request: str
+    tries: int  # at that request
 
 
 class Workspace:
@@ -58,9 +62,9 @@ class Workspace:
         return {sensor: Extent(*extent) for sensor, *extent in self._run(query, node)}
 
     def history(
-        self, node: str, sensor: str, start: float = -math.inf, end: float = math.inf, *, latest: int | None = None
+        self, node: str, sensor: str, start: float = -math.inf, end: float = math.inf, *, most_values: int = 0
     ) -> Readings:
-        """In order of time, with every channel that the stretch has. `latest` keeps only so many readings."""
+        """In order of time, with every channel that the stretch has. `most_values` keeps only the latest."""
         query = """SELECT channels, times, content FROM history
                    WHERE node = ? AND sensor = ? AND last >= ? AND first <= ? ORDER BY last DESC, rowid DESC"""
         blocks: list[Readings] = []
@@ -71,12 +75,13 @@ class Workspace:
                 values = np.frombuffer(content, "<f8").reshape(len(times), -1)
                 block = Readings(sensor, tuple(json.loads(channels)), times, values)
                 blocks.append(block[(times >= start) & (times <= end)])
-                count += len(blocks[-1])
-                if latest and count >= latest:
+                count += blocks[-1].values.size
+                if 0 < most_values <= count:
                     break
         if not blocks:
             return Readings(sensor, (), np.empty(0), np.empty((0, 0)))
-        return _in_order(blocks[::-1])[-latest if latest else 0 :]
+        history = _in_order(blocks[::-1])
+        return history[-(most_values // len(history.channels)) :]
 
     def import_history(self, readings: Readings, node: str = FILES) -> None:
         """Add a file's readings. They replace those of the same time, so importing twice doubles nothing."""
@@ -139,8 +144,8 @@ class Workspace:
             return mark
         return None
 
-    def add_bundle(self, content: bytes) -> Bundle:
-        bundle = unpack(content)
+    def add_bundle(self, content: bytes) -> "Bundle":
+        bundle = _unpack(content, "The bundle")
         self._run("INSERT OR IGNORE INTO bundles VALUES (?, ?)", bundle.id, content)
         return bundle
 
@@ -148,12 +153,19 @@ class Workspace:
         rows = self._run("SELECT content FROM bundles WHERE id = ?", id)
         return rows[0][0] if rows else None
 
-    def bundle(self, id: str | None) -> Bundle | None:
+    def bundle(self, id: str | None) -> "Bundle | None":
         content = self.bundle_content(id) if id else None
-        return unpack(content, f"The bundle {id} in the workspace") if content else None
+        return _unpack(content, f"The bundle {id} in the workspace") if content else None
 
     def record(self, node: str, event: Event, bundle: str | None, note: str = "") -> None:
         self._run("INSERT INTO versions VALUES (?, ?, ?, ?, ?)", node, time.time(), event, bundle, note)
+
+    def catch_up(self, node: str, updates: Updates) -> None:
+        """Record what the node says has happened to its bundle, if that is news."""
+        if updates.bundle != self.active(node):
+            if updates.rolled_back:
+                self.record(node, "rolled back", updates.rolled_back.bundle, updates.rolled_back.reason)
+            self.record(node, "active", updates.bundle, "" if updates.rolled_back else "It came from elsewhere.")
 
     def versions(self, node: str) -> list[Version]:
         """What became of each bundle and candidate, oldest first."""
@@ -168,17 +180,23 @@ class Workspace:
 
     def attempts(self, node: str) -> dict[str, Attempt]:
         """When `serve` last tried to retrain each sensor."""
-        rows = self._run("SELECT sensor, time, until FROM attempts WHERE node = ?", node)
+        rows = self._run("SELECT sensor, time, until, request, tries FROM attempts WHERE node = ?", node)
         return {sensor: Attempt(*attempt) for sensor, *attempt in rows}
 
     def record_attempts(self, node: str, attempts: Mapping[str, Attempt]) -> None:
         with database.transaction(self.folder) as connection:
             rows = [(node, sensor, *attempt) for sensor, attempt in attempts.items()]
-            connection.executemany("REPLACE INTO attempts VALUES (?, ?, ?, ?)", rows)
+            connection.executemany("REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def _run(self, query: str, *values: object) -> list[sqlite3.Row]:
         with database.transaction(self.folder) as connection:
             return connection.execute(query, values).fetchall()
+
+
+def _unpack(content: bytes, name: str) -> "Bundle":
+    from oddwatch.updates.bundle import unpack  # it loads Numba, for which a pull need not wait
+
+    return unpack(content, name)
 
 
 def _insert(connection: sqlite3.Connection, node: str, readings: Readings) -> None:

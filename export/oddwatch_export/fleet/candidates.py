@@ -1,0 +1,174 @@
+"""From a workspace to a bundle worth pushing: trains each sensor on earlier history, and gates it on later."""
+
+import functools
+import math
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from oddwatch.engine import Trained
+from oddwatch.errors import OddwatchError
+from oddwatch.protocol.control import Need
+from oddwatch.readings import Readings
+from oddwatch.updates.bundle import Bundle, TrainedOn, pack
+from oddwatch_export.executor import Executor
+from oddwatch_export.fleet.conversation import Progress, quietly
+from oddwatch_export.fleet.push import Parcel
+from oddwatch_export.gate import FEWEST_LATER, TooLittleHistory, Verdict, compare
+from oddwatch_export.labels import Mark, marked
+from oddwatch_export.training import MOST_VALUES, train_sensor
+from oddwatch_export.workspace.workspace import Workspace
+
+FEWEST_EARLIER = 400  # healthy readings
+LATER_SHARE = 0.25  # of the healthy history
+LATER_SHARE_ON_DRIFT = 0.2  # of what is new, so that most of the new behaviour is trained on
+
+
+@dataclass(frozen=True)
+class Candidate:
+    trained: Trained
+    trained_on: TrainedOn
+    notes: list[str]  # the trainer's
+    verdict: Verdict
+
+
+@dataclass
+class Proposal:
+    """What training made of one node's sensors."""
+
+    node: str
+    deployed: Bundle | None
+    candidates: dict[str, Candidate] = field(default_factory=dict)
+    failures: dict[str, OddwatchError] = field(default_factory=dict)
+
+    def parcel(self, sensors: Sequence[str] | None = None) -> Parcel | None:
+        """The deployed bundle with these sensors' candidates in it: by default, those that passed the gate."""
+        passed = [sensor for sensor, candidate in self.candidates.items() if candidate.verdict.passed]
+        chosen = {sensor: self.candidates[sensor] for sensor in sorted(passed if sensors is None else sensors)}
+        if not chosen:
+            return None
+        trained, trained_on = (self.deployed.trained, self.deployed.trained_on) if self.deployed else ({}, {})
+        content = pack(
+            trained | {sensor: candidate.trained for sensor, candidate in chosen.items()},
+            trained_on | {sensor: candidate.trained_on for sensor, candidate in chosen.items()},
+        )
+        note = "\n".join(f"{sensor}: {candidate.verdict}" for sensor, candidate in chosen.items())
+        return Parcel(content, self.deployed.id if self.deployed else None, note)
+
+
+def propose(
+    workspace: Workspace,
+    wanted: Mapping[str, Mapping[str, Need | None]],
+    executor: Executor,
+    progress: Callable[[tuple[str, str], str, float], object] = quietly,
+    cancel: threading.Event | None = None,
+    seed: int = 0,
+) -> dict[str, Proposal]:
+    """`wanted` names nodes, their sensors, and why each asked if it did. Progress comes by (node, sensor)."""
+    proposals = {node: Proposal(node, None) for node in wanted}
+
+    def jobs() -> Iterator[tuple[tuple[str, str], Callable[..., Candidate]]]:
+        for node, needs in wanted.items():
+            proposal = proposals[node]
+            try:
+                proposal.deployed = deployed_on(workspace, node)
+            except OddwatchError as error:
+                proposal.failures = dict.fromkeys(needs, error)
+                continue
+            for sensor, need in needs.items():
+                history = workspace.history(node, sensor, most_values=MOST_VALUES)
+                arguments = history, workspace.marks(node, sensor), *_part_of(proposal.deployed, sensor), need, seed
+                yield (node, sensor), functools.partial(train_candidate, *arguments)
+
+    for (node, sensor), outcome in executor.run(jobs(), progress, cancel):
+        if isinstance(outcome, OddwatchError):
+            proposals[node].failures[sensor] = outcome
+            continue
+        proposals[node].candidates[sensor] = outcome
+        if not outcome.verdict.passed:
+            workspace.record(node, "not better", None, f"{sensor}: {outcome.verdict}")
+    return proposals
+
+
+def deployed_on(workspace: Workspace, node: str) -> Bundle | None:
+    active = workspace.active(node)
+    bundle = workspace.bundle(active)
+    # Fetching it would not do: whatever the broker handed over would be signed with the next push.
+    if active and not bundle:
+        raise OddwatchError(
+            f"{node} runs the bundle {active}, which is not in this workspace, so nothing can be compared with it. "
+            f"Push that file again with --workspace {workspace.folder}, or roll it back."
+        )
+    return bundle
+
+
+def train_candidate(
+    history: Readings,
+    marks: Sequence[Mark],
+    deployed: Trained | None,
+    deployed_on: TrainedOn | None,
+    need: Need | None,
+    seed: int,
+    progress: Progress,
+) -> Candidate:
+    earlier = history[_training_rows(history, marks, deployed_on, need == "drift")]
+    request = {"drift": "rebuild", "window": "update"}.get(need or "")
+
+    def report(stage: str, share: float) -> None:
+        progress(stage if share < 1 else "comparing", 0.85 * share)
+
+    training = train_sensor(earlier, marks, deployed, request, seed, report)
+    trained_on = TrainedOn.of(earlier)
+    # Another seed than any that the training used, so that it has not met these faults.
+    verdict = compare(
+        deployed or Trained(), training.trained, history, marks, trained_on.end, stale=need == "drift", seed=seed + 100
+    )
+    progress("done", 1.0)
+    return Candidate(training.trained, trained_on, training.notes, verdict)
+
+
+def gate_bundle(workspace: Workspace, node: str, bundle: Bundle) -> dict[str, Verdict | OddwatchError]:
+    """Verdicts on a bundle that was trained elsewhere, for the sensors in which it differs from what is deployed."""
+    deployed = deployed_on(workspace, node)
+    verdicts: dict[str, Verdict | OddwatchError] = {}
+    for sensor in workspace.sensors(node):
+        (old, old_on), (new, new_on) = _part_of(deployed, sensor), _part_of(bundle, sensor)
+        if old == new:
+            continue
+        until = max(each.end if each else -math.inf for each in (old_on, new_on))
+        history = workspace.history(node, sensor, most_values=MOST_VALUES)
+        try:
+            verdicts[sensor] = compare(
+                old or Trained(), new or Trained(), history, workspace.marks(node, sensor), until
+            )
+        except TooLittleHistory as error:
+            verdicts[sensor] = error
+    return verdicts
+
+
+def _part_of(bundle: Bundle | None, sensor: str) -> tuple[Trained | None, TrainedOn | None]:
+    return (bundle.trained.get(sensor), bundle.trained_on.get(sensor)) if bundle else (None, None)
+
+
+def _training_rows(history: Readings, marks: Sequence[Mark], deployed_on: TrainedOn | None, drift: bool) -> slice:
+    """What follows them is kept for the gate, and is new to the deployed side too."""
+    healthy = np.flatnonzero(~marked(history, marks, "fault", "ignore"))
+    new = int(np.count_nonzero(history.times[healthy] > deployed_on.end)) if deployed_on else len(healthy)
+    share = LATER_SHARE_ON_DRIFT * new if drift else min(LATER_SHARE * len(healthy), new)
+    later = max(int(share), FEWEST_LATER)
+    if len(healthy) - later < FEWEST_EARLIER:
+        raise TooLittleHistory(
+            f"Training and comparing take {FEWEST_EARLIER + FEWEST_LATER} readings outside incidents and marked "
+            f"stretches, and there are {len(healthy)}. Try again when there are more."
+        )
+    if new < later:
+        raise TooLittleHistory(
+            f"Comparing takes {FEWEST_LATER} healthy readings that the deployed models were not trained on, and there "
+            f"are {new}. Try again when there are more."
+        )
+    stop = len(healthy) - later
+    # After drift, older history only shows how things no longer are.
+    start = max(stop - max(new - later, deployed_on.readings), 0) if drift and deployed_on else 0
+    return slice(healthy[start] if start else 0, int(np.searchsorted(history.times, history.times[healthy[stop]])))

@@ -1,0 +1,107 @@
+"""Copies what a node has recorded since the last time into the workspace, a page at a time."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+
+from oddwatch.errors import OddwatchError
+from oddwatch.protocol.alerts import Alert, moment
+from oddwatch.protocol.control import LARGEST_PAGE, Answered, Page, Part, Pull
+from oddwatch.store import chunks
+from oddwatch.text import printable
+from oddwatch_export.fleet.conversation import PAUSE, Controller, Conversation, Progress, quietly
+from oddwatch_export.workspace.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+TOO_LARGE = "Check that the broker passes messages of 64 KB, and that its ACL allows them."
+
+
+@dataclass
+class Pulled:
+    readings: int = 0
+    values: int = 0
+    alerts: int = 0
+    feedback: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.readings:,} readings, {self.alerts:,} alerts and {self.feedback:,} items of feedback are new"
+
+
+def pull(
+    controller: Controller,
+    workspace: Workspace,
+    node: str,
+    progress: Progress = quietly,
+    cancel: threading.Event | None = None,
+) -> Pulled:
+    """Each page is saved with its cursor, so a pull that is cut off goes on from there the next time."""
+    pulled, cursor, first_row = Pulled(), workspace.cursor(node), None
+    with controller.talk_to(node, cancel) as conversation:
+        while True:
+            page = _page(conversation, Pull(cursor, flush=first_row is None))
+            if cursor.store not in ("", page.cursor.store):
+                _close_incidents(workspace, node)
+            history = [readings for chunk in _each(node, page.history, chunks.unpack) for readings in chunk]
+            alerts = list(_each(node, page.alerts, msgspec.json.Decoder(Alert).decode))
+            feedback = list(_each(node, page.feedback, msgspec.json.Decoder(Answered).decode))
+            workspace.add(node, history, alerts, feedback, page.cursor)
+            pulled.readings += sum(map(len, history))
+            pulled.values += sum(readings.values.size for readings in history)
+            pulled.alerts += len(alerts)
+            pulled.feedback += len(feedback)
+            if not page.more or page.cursor == cursor:
+                break
+            cursor = page.cursor
+            first_row = cursor.history - len(page.history) if first_row is None else first_row
+            progress("pulling", (cursor.history - first_row) / max(page.newest - first_row, 1))
+    if updates := controller.fleet.node(node).updates:
+        workspace.catch_up(node, updates)
+    progress("pulling", 1.0)
+    return pulled
+
+
+def _page(conversation: Conversation, order: Pull) -> Page:
+    began, pause = time.monotonic(), PAUSE
+    while time.monotonic() - began < conversation.patience:
+        reply = conversation.ask(order)
+        if reply.size > LARGEST_PAGE:
+            raise OddwatchError(f"{conversation.node} offers a page beyond the limit of {LARGEST_PAGE >> 20} MB.")
+        content = bytearray()
+        while len(content) < reply.size:
+            part = conversation.hear(pause, page=reply.order)
+            if not isinstance(part, Part) or part.offset != len(content):
+                pause *= 1 if part else 2  # the link may only be slow
+                break
+            content += part.data
+        else:
+            try:
+                return msgspec.msgpack.decode(content, type=Page)
+            except (ValueError, msgspec.DecodeError, RecursionError) as error:
+                raise OddwatchError(f"A page from {conversation.node} is damaged ({error}). Pull again.") from error
+    raise OddwatchError(f"{conversation.node} answers, but its history does not arrive. {TOO_LARGE}")
+
+
+def _each(node: str, rows: Iterable[bytes], decode: Callable[[bytes], T]) -> Iterator[T]:
+    """One damaged row must not keep all that follows it from ever arriving."""
+    for row in rows:
+        try:
+            yield decode(row)
+        except (OddwatchError, ValueError, msgspec.DecodeError, RecursionError) as error:
+            log.warning("%s: a damaged record is skipped: %s", node, printable(str(error)))
+
+
+def _close_incidents(workspace: Workspace, node: str) -> None:
+    """A new state folder will never clear the old one's incidents, which would keep all later history from training."""
+    for sensor, extent in workspace.sensors(node).items():
+        changes = {"state": "cleared", "reason": "new_normal", "message": f"{node} began again with nothing learned"}
+        still_open = [incident.alerts[-1] for incident in workspace.incidents(node, sensor) if incident.open]
+        cleared = [msgspec.structs.replace(alert, time=moment(extent.last), **changes) for alert in still_open]
+        workspace.add(node, alerts=cleared)

@@ -1,0 +1,141 @@
+"""The unattended loop: see who asks, pull, train, gate, push. All it must remember is in the workspace."""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from oddwatch.errors import OddwatchError
+from oddwatch.protocol.control import NEEDS, Need, Updates
+from oddwatch.text import duration, printable
+from oddwatch_export.executor import Cancelled, Executor
+from oddwatch_export.fleet.candidates import Proposal, propose
+from oddwatch_export.fleet.conversation import Controller
+from oddwatch_export.fleet.pull import pull
+from oddwatch_export.fleet.push import AT_ONCE, WATCH, Parcel, roll_out
+from oddwatch_export.gate import TooLittleHistory
+from oddwatch_export.workspace.workspace import Attempt, Workspace
+
+log = logging.getLogger(__name__)
+
+MOST_DOUBLINGS = 5
+RETRY = 300.0  # seconds before pulling again from a node that could not be served
+
+
+@dataclass
+class Server:
+    controller: Controller
+    workspace: Workspace
+    executor: Executor = field(default_factory=Executor)
+    every: float = 6 * 3600.0  # seconds between retrainings of a sensor; doubled each time that one does not help
+    least_history: float = 86_400.0  # seconds; a model that has not seen a whole day finds every night odd
+    watch: float = WATCH
+    stop: threading.Event = field(default_factory=threading.Event)
+    _not_before: dict[str, float] = field(default_factory=dict)
+
+    def run(self) -> None:
+        """Until `stop` is set."""
+        problem = None
+        while not self.stop.is_set():
+            if problem != (problem := self.controller.fleet.problem):
+                log.log(logging.WARNING if problem else logging.INFO, "%s", problem or "Connected again.")
+            try:
+                self.serve_round()
+            except Cancelled:
+                return
+            except OddwatchError as error:  # the workspace's disk or the cluster, which may come back
+                log.error("%s", printable(str(error)))
+                self.stop.wait(min(self.every, RETRY))
+            self.stop.wait(1.0)
+
+    def serve_round(self) -> bool:
+        """Answer the requests that are due. False if something went wrong for some node."""
+        fleet = self.controller.fleet
+        nodes = fleet.nodes().values() if fleet.link.connected else ()
+        asking = {view.name: view.updates for view in nodes if view.online and view.updates and view.updates.requests}
+        asking = {node: its for node, its in asking.items() if time.monotonic() >= self._not_before.get(node, 0)}
+        due = {node: needs for node, updates in asking.items() if (needs := self._due(node, updates))}
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            ready = dict(zip(due, pool.map(self._prepare, due, due.values()), strict=True))
+        wanted = {node: needs for node, needs in ready.items() if needs}
+        proposals = propose(self.workspace, wanted, self.executor, cancel=self.stop) if wanted else {}
+        parcels = {node: parcel for node, proposal in proposals.items() if (parcel := self._conclude(proposal))}
+        failures = [error for proposal in proposals.values() for error in proposal.failures.values()]
+        well = None not in ready.values() and all(isinstance(error, TooLittleHistory) for error in failures)
+        for node, outcome in roll_out(self.controller, self.workspace, parcels, self.watch, cancel=self.stop):
+            well &= not isinstance(outcome, OddwatchError)
+            _say(node, outcome, warn=isinstance(outcome, OddwatchError))
+        # Only now, so that a laptop that is shut down in mid-round starts that round again.
+        for node, needs in wanted.items():
+            self._count_attempts(proposals[node], needs, asking[node])
+        return well
+
+    def _due(self, node: str, updates: Updates) -> dict[str, Need]:
+        attempts, due = self.workspace.attempts(node), {}
+        for sensor, need in updates.requests.items():
+            last = attempts.get(sensor)
+            tries = last.tries if last and last.request == _request(need, updates) else 0
+            wait = self.every * 2 ** min(max(tries - 1, 0), MOST_DOUBLINGS)
+            if not (last and 0 <= time.time() - last.time < wait):
+                due[sensor] = need
+        return due
+
+    def _prepare(self, node: str, needs: dict[str, Need]) -> dict[str, Need] | None:
+        """Pull, and keep the sensors that have something new to train on. None if the node cannot be served."""
+        try:
+            _say(node, f"{pull(self.controller, self.workspace, node, cancel=self.stop)}.")
+        except Cancelled:
+            raise
+        except OddwatchError as error:
+            _say(node, error, warn=True)
+            self._not_before[node] = time.monotonic() + min(self.every, RETRY)
+            return None
+        extents, attempts = self.workspace.sensors(node), self.workspace.attempts(node)
+        ready, waiting = {}, {}
+        for sensor, need in needs.items():
+            extent, last = extents.get(sensor), attempts.get(sensor, Attempt(0.0, 0.0, "", 0))
+            span = extent.last - extent.first if extent else 0.0
+            if not extent or span < self.least_history:
+                wanted = duration(self.least_history)
+                _say(node, f"{sensor} has {duration(span)} of history; training waits for {wanted} (--least-history).")
+            elif extent.last != last.until or not last.request.startswith(need):
+                _say(node, f"{sensor} is being trained: {NEEDS[need]}.")
+                ready[sensor] = need
+                continue
+            waiting[sensor] = last._replace(time=time.time())
+        self.workspace.record_attempts(node, waiting)
+        return ready
+
+    def _conclude(self, proposal: Proposal) -> Parcel | None:
+        for sensor, error in proposal.failures.items():
+            _say(proposal.node, f"{sensor}: {error}", warn=not isinstance(error, TooLittleHistory))
+        for sensor, candidate in proposal.candidates.items():
+            _say(proposal.node, f"{sensor}: {' '.join(candidate.notes)}")
+            _say(proposal.node, f"{sensor}: {candidate.verdict}")
+        try:
+            return proposal.parcel()
+        except OddwatchError as error:
+            _say(proposal.node, error, warn=True)
+            proposal.failures |= dict.fromkeys(proposal.candidates, error)
+            return None
+
+    def _count_attempts(self, proposal: Proposal, needs: Mapping[str, Need], updates: Updates) -> None:
+        extents, before = self.workspace.sensors(proposal.node), self.workspace.attempts(proposal.node)
+        attempts = {}
+        for sensor, need in needs.items():
+            request, last = _request(need, updates), before.get(sensor)
+            tries = last.tries if last and last.request == request else 0
+            judged = sensor in proposal.candidates  # a failure may pass, so the same history is worth another try
+            attempts[sensor] = Attempt(time.time(), extents[sensor].last if judged else 0.0, request, tries + judged)
+        self.workspace.record_attempts(proposal.node, attempts)
+
+
+def _request(need: Need, updates: Updates) -> str:
+    """After a rollback the node asks the same again, and that counts as a try that did not help."""
+    return f"{need} {updates.bundle}"
+
+
+def _say(node: str, news: object, warn: bool = False) -> None:
+    log.log(logging.WARNING if warn else logging.INFO, "%s: %s", node, printable(str(news)))

@@ -1,0 +1,112 @@
+"""Is a candidate better than what is deployed? Both are replayed through the engine on history that neither saw."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddwatch.engine import Engine, Trained
+from oddwatch.errors import OddwatchError
+from oddwatch.protocol.alerts import Alert
+from oddwatch.readings import Readings
+from oddwatch.text import duration
+from oddwatch_export.labels import Mark, marked, stretches
+from oddwatch_export.metrics import WEEK, waking_rows
+from oddwatch_export.tuning.judge import Scorecard, judge, make_trial
+from oddwatch_export.tuning.objective import CHANCE, sign_test
+
+FEWEST_LATER = 200  # healthy readings
+FAULTS = 72
+TRADE = 0.9  # for fewer false alerts, a candidate may find as little as this share of the injected faults found now
+LONGER_IN_ALARM = 0.01  # of healthy time
+
+
+class TooLittleHistory(OddwatchError):
+    """Nothing can be said yet."""
+
+
+@dataclass(frozen=True)
+class Side:
+    card: Scorecard  # on the later history
+    alerts: list[Alert]  # on all of it
+    confirmed: tuple[bool, ...]  # was each marked fault found, in all of it?
+    dismissed: int  # alerts where the operator said that all was normal
+
+
+@dataclass(frozen=True)
+class Verdict:
+    passed: bool
+    worse: bool  # a candidate can fail without being worse
+    reason: str
+    since: float  # where the later history starts
+    readings: int  # healthy ones in it
+    deployed: Side
+    candidate: Side
+
+    def __str__(self) -> str:
+        new, old = self.candidate.card, self.deployed.card
+        return (
+            f"{self.reason} On {self.readings:,} later readings ({duration(new.weeks * WEEK)}) it found {new.found} of "
+            f"{new.total} faults (deployed: {old.found}), with {new.false_alerts} false alerts "
+            f"(deployed: {old.false_alerts})."
+        )
+
+
+def compare(
+    deployed: Trained,
+    candidate: Trained,
+    history: Readings,
+    marks: Sequence[Mark],
+    trained_until: float,
+    *,
+    stale: bool = False,
+    seed: int = 0,
+) -> Verdict:
+    """Neither has seen history after `trained_until`. `stale`: the node has said that its models no longer fit."""
+    since = math.nextafter(trained_until, math.inf)
+    trial = make_trial(history, marks, since=since, faults=FAULTS, seed=seed)
+    if (readings := int(trial.healthy.sum())) < FEWEST_LATER:
+        raise TooLittleHistory(
+            f"Comparing takes {FEWEST_LATER} healthy readings that neither side trained on, and there are {readings}."
+        )
+    faults, normal = stretches(marked(history, marks, "fault")), marked(history, marks, "normal")
+
+    def replay(trained: Trained) -> Side:
+        alerts = Engine("gate", trained={history.sensor: trained}).feed(history)
+        rows = waking_rows(alerts, history)
+        confirmed = tuple(bool(np.any((rows >= fault.start) & (rows < fault.stop))) for fault in faults)
+        return Side(judge(trained, trial), alerts, confirmed, int(normal[rows].sum()))
+
+    old, new = replay(deployed), replay(candidate)
+    loss, gain = _loss(old, new), _gain(old.card, new.card)
+    if not gain and candidate.models and (stale or not deployed.models) and new.card.found >= old.card.found:
+        # Injected faults are a sample of what can go wrong. On a tie, models that fit are worth more than none that do.
+        gain = f"it does as well, and {'the deployed models no longer fit' if deployed.models else 'adds the models'}"
+    reason = f"Worse: {loss}." if loss else f"Better: {gain}." if gain else "No better than what is deployed."
+    return Verdict(bool(gain and not loss), bool(loss), reason, since, readings, old, new)
+
+
+def _loss(old: Side, new: Side) -> str | None:
+    if any(before and not now for before, now in zip(old.confirmed, new.confirmed, strict=True)):
+        return "it misses a confirmed fault that is found now"
+    if new.dismissed > old.dismissed:
+        return "it raises more alerts where the operator said that all was normal"
+    if new.card.false_alerts > old.card.false_alerts:
+        return "it raises more false alerts"
+    if new.card.in_alarm > old.card.in_alarm + LONGER_IN_ALARM:
+        return "it spends more healthy time in alarm"
+    if new.card.found < TRADE * old.card.found:
+        return "it finds fewer faults"
+    return None
+
+
+def _gain(old: Scorecard, new: Scorecard) -> str | None:
+    if sum(new.events) > sum(old.events):
+        return "it finds a confirmed fault that is missed now"
+    if new.false_alerts < old.false_alerts:
+        return "it raises fewer false alerts"
+    pairs = list(zip(new.faults, old.faults, strict=True))
+    if sign_test(pairs.count((True, False)), pairs.count((False, True))) <= CHANCE:
+        return "it finds more faults"
+    return None

@@ -1,0 +1,64 @@
+"""Bundles, keys and nodes for tests of updates. The models come from a stored bundle, so no test here needs torch."""
+
+import functools
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from oddwatch.engine import Trained, Tuning
+from oddwatch.updates.bundle import pack, unpack
+from oddwatch_sim.simulation import Simulation
+from support.node import wait_for_report
+
+STORED = Path(__file__).parents[1] / "stored"
+PUMP = "plant/pump"
+
+
+@functools.cache
+def stored_pump():
+    return unpack((STORED / "pump-1.bundle").read_bytes()).trained[PUMP]
+
+
+def tuned(gain=1.0):
+    """Different gains make different bundles, which have no models to test."""
+    return pack({PUMP: Trained(Tuning(gains={"oesnn": gain}))})
+
+
+def with_models(sensors=(PUMP,)):
+    return pack(dict.fromkeys(sensors, stored_pump()))
+
+
+def with_files(**files):
+    """with_files(vae4as=graph) replaces a model."""
+    models = stored_pump().models
+    changed = models.files | {f"{name}.onnx": content for name, content in files.items()}
+    return pack({PUMP: Trained(models=replace(models, files=changed))})
+
+
+def jumpy():
+    """Models that pass their self-test, and find everything odd."""
+    models = stored_pump().models
+    vae4as = structs.replace(models.spec.vae4as, peaks=[peak / 1000 for peak in models.spec.vae4as.peaks])
+    return Trained(models=replace(models, spec=structs.replace(models.spec, vae4as=vae4as)))
+
+
+class Pump:
+    """A simulated pump that reports on MQTT, with its own times, as fast as the agent takes it."""
+
+    def __init__(self, client, agent, **options):
+        self.client, self.agent = client, agent
+        self.simulation = Simulation("pump", sensor=PUMP, **options)
+
+    def play(self, count):
+        for start in range(0, count, 500):
+            readings = self.simulation.record(min(500, count - start))
+            before = self.readings()
+            for time, row in zip(readings.times.tolist(), readings.values.tolist(), strict=True):
+                body = json.dumps({"time": time, **dict(zip(readings.channels, row, strict=True))})
+                self.client.publish(PUMP, body, qos=0, wait=False)
+            self.agent.wait_until(lambda: self.readings() >= before + len(readings), "the readings")  # noqa: B023
+
+    def readings(self):
+        return wait_for_report(self.agent)["by_name"].get(PUMP, {"readings": 0})["readings"]
