@@ -24,7 +24,7 @@ class Cleaner:
     def mark_disconnected(self, channels: Sequence[Channel], values: Floats) -> None:
         """-127 is a failed read, unless the channel has shown that it goes lower than a probe can."""
         low = values < COLDEST_PROBE
-        for column in np.flatnonzero(low.any(axis=0)):
+        for column in np.flatnonzero(low.any(axis=0)).tolist():
             name = channels[column].name
             if name not in self._goes_low:
                 rows = np.flatnonzero(low[:, column])

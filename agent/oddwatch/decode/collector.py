@@ -41,13 +41,14 @@ class Sensor:
     def widen(self, channels: Iterable[Channel]) -> bool:
         """Make room for these channels. False if there is not room for all."""
         width, fits = len(self.channels), True
+        watched = sum(known.why is None for known in self.channels.values())
         for channel in channels:
-            watched = sum(known.why is None for known in self.channels.values())
             if channel.name in self.channels:
                 if channel.why is None:
                     self.channels[channel.name] = channel
             elif len(self.channels) < MAX_FIELDS and (channel.why or watched < MAX_CHANNELS):
                 self.channels[channel.name] = channel
+                watched += channel.why is None
                 self.has_rates |= channel.rate
             else:
                 fits = False

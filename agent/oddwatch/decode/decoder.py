@@ -8,13 +8,12 @@ from oddwatch.decode import vendors
 from oddwatch.decode.collector import collect, collect_late
 from oddwatch.decode.documents import load
 from oddwatch.decode.formats import Record, from_json
-from oddwatch.decode.limits import MAX_NAME, MAX_PAYLOAD, MAX_TRACKED, Dropped
+from oddwatch.decode.limits import LONG_NAME, MAX_NAME, MAX_PAYLOAD, MAX_TRACKED, Dropped
 from oddwatch.decode.lines import LineParser, NotText
 from oddwatch.decode.naming import BARE, place
 from oddwatch.decode.port import NOISE, Gate, Splitter
 from oddwatch.decode.router import Router, Stream
 from oddwatch.decode.settings import Sensors
-from oddwatch.decode.shapes import LONG_NAME
 from oddwatch.decode.values import all_plain
 from oddwatch.readings import Readings
 
@@ -53,7 +52,7 @@ class Decoder:
                 return False
             if len(payload) > MAX_PAYLOAD:
                 raise Dropped(TOO_LARGE)
-            if payload[0] != 123:  # "{"
+            if payload[0] != ord("{") or (ord("\n") in payload and b"\n{" in payload):
                 return self._other_message(stream, payload, arrival)
             document = load(payload)
             if all_plain(document):
@@ -84,8 +83,9 @@ class Decoder:
                 if tuple(leaves) not in gate.trusted:
                     admitted = gate.admit(record, parser.kind == "columns", arrival)
                     stream.unwatched = dict.fromkeys(gate.counters, COUNTER)
+                    alone = not stream.shapes  # or else later lines have gone ahead of these
                     for record, then in admitted:
-                        router.take(stream, record, then)
+                        router.take(stream, record, then if alone else arrival)
                 elif stamp is None and all_plain(leaves):
                     router.take_numbers(stream, leaves, arrival)
                 else:
@@ -153,7 +153,7 @@ class Decoder:
 
     def _other_message(self, stream: Stream, payload: bytes, arrival: float) -> bool:
         payload = payload.removeprefix(b"\xef\xbb\xbf").strip(b" \t\r\n\x00")  # C code often sends its string's NUL
-        if payload.startswith((b"{", b'"', b"[{", b"[\n", b"[ {")):
+        if payload.startswith((b'"', b"[{", b"[\n", b"[\r", b"[ {")) or (payload[:1] == b"{" and b"\n{" not in payload):
             return self._router.take_all(stream, from_json(load(payload), arrival), arrival)
         try:
             if math.isfinite(value := float(payload)):

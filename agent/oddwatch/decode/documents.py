@@ -5,17 +5,18 @@ from typing import Any
 
 import msgspec
 
-from oddwatch.decode.limits import MAX_DEPTH, Dropped
+from oddwatch.decode.limits import LONG_NAME, MAX_DEPTH, MAX_NAME, Dropped
 
 BROKEN = "broken JSON; check the sender, or the link if it happens often"
 TOO_DEEP = f"JSON nested over {MAX_DEPTH} levels deep"
 
 _decode = msgspec.json.Decoder().decode
-# A string is matched first so that it is left alone. The others are what printf and String() make of a bad float.
+# Strings and ordinary numbers are matched only so that they are passed over.
 _SLIPS = re.compile(
-    rb'("(?:[^"\\]|\\.)*"?)|(?P<failed>[+-]?(?:\b(?:nan|inf(?:inity)?|ovf)\b|\d++(?:\.\d++)?e\+?\d{3,}))|[\d.]++'
-    rb"|(?P<comma>,\s*+(?=[}\]]))",
-    re.IGNORECASE,
+    rb'"(?:[^"\\]|\\.)*"?'
+    rb"|(?P<failed>[+-]?(?:\b(?i:nan|inf|infinity|ovf)\b|\d++(?:\.\d++)?[eE]\+?\d{3,}))|[\d.]++"
+    rb"|(?P<stray>,\s*+(?=[}\]])|\x00)"  # a comma after the last item, or the end of a C string
+    rb"|'(?P<quoted>[^'\"\\]*+)'|\b(?P<python>True|False|None)\b"  # MicroPython's str() of a dict
 )
 
 
@@ -31,14 +32,29 @@ def load(data: bytes) -> Any:
         raise Dropped(TOO_DEEP) from None
 
 
-def _mend(match: re.Match[bytes]) -> bytes:
-    return b'"nan"' if match["failed"] else b"" if match["comma"] else match[0]
+def _mend(slip: re.Match[bytes]) -> bytes:
+    match slip.lastgroup:
+        case "failed":
+            return b'"nan"'
+        case "stray":
+            return b""
+        case "quoted":
+            return b'"' + slip["quoted"] + b'"'
+        case "python":
+            return slip[0].lower().replace(b"none", b"null")
+    return slip[0]
+
+
+def is_objects(value: Any) -> bool:
+    return type(value) is list and bool(value) and all(type(item) is dict for item in value)
 
 
 def walk(document: dict[str, Any], prefix: str = "", depth: int = 1) -> dict[str, Any]:
     """Every number, text, boolean and null, under its keys and list positions joined by dots."""
     if depth > MAX_DEPTH:
         raise Dropped(TOO_DEEP)
+    if len(prefix) > MAX_NAME:
+        raise Dropped(LONG_NAME)
     leaves = {}
     for key, value in document.items():
         if type(value) is dict:

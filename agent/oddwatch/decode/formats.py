@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from oddwatch.decode.documents import walk
+from oddwatch.decode.documents import is_objects, walk
 from oddwatch.decode.naming import BARE
 from oddwatch.decode.values import NUMBER, from_text
 from oddwatch.decode.vendors import BATCHES
@@ -19,22 +19,18 @@ class Record(NamedTuple):
 
 def from_json(document: Any, arrival: float) -> list[Record]:
     if type(document) is dict:
-        key = next((key for key in BATCHES if _objects(document.get(key))), None)
+        key = next((key for key in BATCHES if key in document and is_objects(document[key])), None)
         if key is None:
             return [Record(walk(document))]
         shared = {name: value for name, value in walk(document | {key: {}}).items() if type(value) is str}
         return [Record(shared | walk(item)) for item in document[key]]
-    if _objects(document):
+    if is_objects(document):
         if any(("n" in item or "bn" in item) and ("v" in item or "s" in item) for item in document):
             return _senml(document, arrival)
         return [Record(walk(item)) for item in document]
     if type(document) is list:
         return [Record(walk({str(i): item for i, item in enumerate(document)}))]
     return [Record({BARE: document})]
-
-
-def _objects(value: Any) -> bool:
-    return type(value) is list and bool(value) and all(type(item) is dict for item in value)
 
 
 def _senml(pack: list[dict[str, Any]], arrival: float) -> list[Record]:

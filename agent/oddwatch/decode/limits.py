@@ -9,6 +9,8 @@ MAX_NAME = 256  # characters in a topic, or in the name of a device or a field
 MAX_TRACKED = 4096  # sensors that the decoder remembers; those with the fewest readings go first
 LARGEST = 1e30  # beyond this a number is an error code, such as an instrument's 9.9e37 for overload
 
+LONG_NAME = f"a name of over {MAX_NAME} characters"
+
 
 class Dropped(Exception):
     """Input that cannot be used. The text is one of a fixed few, so that drops can be counted by it."""

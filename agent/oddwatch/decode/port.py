@@ -70,16 +70,16 @@ class Gate:
         labels = list(numbers_of(record.leaves))
         if not labels:
             return []
-        if not (columns and self._columns) and all(label in self._labels or self._is_known(label) for label in labels):
-            if not columns or len(shape) == 1:
-                return self._trust(shape, columns, [(record, arrival)])
-        rival = bool(self._columns) if columns else self._resembles_trusted(labels)
+        may_be_shifted = columns and (self.trusted or len(shape) > 1)
+        if not may_be_shifted and all(label in self._labels or self._is_known(label) for label in labels):
+            return self._trust(shape, columns, [(record, arrival)])
+        rival = bool(self.trusted) if columns else self._resembles_trusted(labels)
         if shape not in self._held and len(self._held) >= MAX_CHANNELS:
             del self._held[next(iter(self._held))]
         held = self._held.setdefault(shape, [])
         held.append((self.lines, record, arrival))
         if rival:
-            window = _RIVAL + 2 if columns else 10 * _RIVAL
+            window = _RIVAL + 2 if columns and self._columns else 10 * _RIVAL
             held[:] = [entry for entry in held if entry[0] > self.lines - window]
             if len(held) < _RIVAL:
                 self._drop(DAMAGED)
@@ -94,7 +94,7 @@ class Gate:
         """All that is still held, and the labels in it that have come too seldom."""
         for shape, held in list(self._held.items()):
             lines = [(record, arrival) for _, record, arrival in held]
-            if not (self._columns and shape[0].isdigit()) and not self._resembles_trusted(shape):
+            if not (self.trusted and shape[0].isdigit()) and not self._resembles_trusted(shape):
                 yield lines, () if len(lines) >= SIGHTINGS else shape
         self._held.clear()
 

@@ -15,11 +15,12 @@ DAMAGED = "a line that was cut or ran into another; check the cable if it happen
 Leaves = dict[str, Any]
 
 _STAMP = re.compile(
-    r"\[?((?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ,]+)?\d\d?:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:?\d\d)?)\]?(?: ->| -(?= ))?[,;\s]*"
-    r"|\[ *[\d.]+ ?(?:ms)?\] *"
+    r"\[?((?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ,]+)?\d\d?:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:?\d\d)?)\]?"
+    r"(?: ->| -(?= ))?[,;\s]*|\[ *[\d.]+ ?(?:ms)?\] *"
 )
 _END = r"(?![\d.:]|x[\da-fA-F]|-\d)"
-_VALUE = re.compile(rf"[:=][ \t]*+({NUMBER}{_END}(?:[, \t]++{NUMBER}(?![^\s,;|]| ?[^\s,;|\d.+-]))*|[^\s,;|&]*)")
+_MORE = rf"(?:,[ \t]*+{NUMBER}(?![^\s,;|])|[ \t]++{NUMBER}(?![^\s,;|]| ?[^\s,;|\d.+-]))*"  # "a: 1, 2, 3"
+_VALUE = re.compile(rf"[:=][ \t]*+({NUMBER}{_END}{_MORE}|nan(?![a-z])|[^\s,;|&]*)")
 _BETWEEN = re.compile(r"[,;|&\t]| {2,}| [-/] ")
 # What may follow a value: its unit, and the same again in other units, as in "23.4°C 74.1°F".
 _TRAILER = re.compile(rf"(?: ?{UNIT}(?= |$))?(?: \(?{NUMBER} ?{UNIT}\)?(?= |$))*")

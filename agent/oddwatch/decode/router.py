@@ -8,10 +8,10 @@ from typing import Any
 from oddwatch.decode import vocabulary
 from oddwatch.decode.collector import Plan, Sensor
 from oddwatch.decode.formats import Record
-from oddwatch.decode.limits import MAX_CHANNELS, MAX_NAME, MAX_TRACKED, Dropped
+from oddwatch.decode.limits import LONG_NAME, MAX_CHANNELS, MAX_NAME, MAX_TRACKED, Dropped
 from oddwatch.decode.naming import BARE, Channel, place
 from oddwatch.decode.settings import Sensors
-from oddwatch.decode.shapes import LONG_NAME, Shape, find_shape, why_unwatched
+from oddwatch.decode.shapes import Shape, find_shape, why_unwatched
 from oddwatch.decode.timing import own_time
 from oddwatch.decode.values import BLANK, all_plain, numbers_of
 from oddwatch.decode.vendors import Vendor
@@ -46,6 +46,7 @@ class Router:
         self._keep_unwatched = keep_unwatched
         self._planned = 0
         self._streams: set[Stream] = set()
+        self._with_blanks: list[Shape] = []  # what a blank means changes once its channel has given a number
 
     def take_numbers(self, stream: Stream, numbers: dict[str, float], arrival: float) -> bool:
         """The common case of `take`: all fields are numbers, their shape is known and they name no device."""
@@ -67,14 +68,11 @@ class Router:
         if device is None:
             device = self._device(stream, shape, leaves) if shape.device else ()
             stamp = stamp or (leaves[shape.time] if shape.time else None)
-        # What a blank means depends on what came before it, so no plan is kept for one.
-        if blanks or device not in shape.plans:
-            plan = self._plan(stream, shape, device, numbers)
-            if not blanks:
-                shape.plans[device] = plan
-        else:
-            plan = shape.plans[device]
-        if plan is None:
+        if device not in shape.plans:
+            shape.plans[device] = self._plan(stream, shape, device, numbers)
+            if blanks:
+                self._with_blanks.append(shape)
+        if (plan := shape.plans[device]) is None:
             return False
         if not plan.complete:
             self._on_drop(stream.name, TOO_MANY_CHANNELS)
@@ -100,6 +98,7 @@ class Router:
         for stream in self._streams:
             stream.shapes.clear()
         self._streams.clear()
+        self._with_blanks.clear()
         self._planned = 0
 
     def _time(self, stream: Stream, record: Record) -> float | None:
@@ -144,10 +143,10 @@ class Router:
             channel = where.channel(name, stream.unwatched.get(name) or why_unwatched(shape, spoken, name, numbers))
             if value != BLANK:
                 numeric.append(channel.name)
-            elif not shape.vendor.null_fails and (name == BARE or not _is_quantity(name)):
+            elif shape.vendor.null_fails == "never":
                 channels.append(None)
                 continue
-            elif not (channel.configured or (known and channel.name in known.numeric) or _is_quantity(name)):
+            elif not (channel.configured or (known and channel.name in known.numeric) or _must_be_number(shape, name)):
                 channel = replace(channel, why=channel.why or NO_NUMBER)
             channels.append(channel if channel.why is None or self._keep_unwatched else None)
         if not any(channels):
@@ -156,13 +155,16 @@ class Router:
         sensor = self.sensor(where.sensor)
         sensor.port = stream.name if stream.is_port else None
         plan = Plan(sensor, origin, channels, self.spoke)
-        sensor.numeric.update(sensor.channels.keys() & numeric)
+        if first_numbers := (sensor.channels.keys() & numeric) - sensor.numeric:
+            sensor.numeric |= first_numbers
+            while self._with_blanks:
+                self._with_blanks.pop().plans.clear()
         self._spend(sensor.channels)
         return plan
 
 
-def _is_quantity(name: str) -> bool:
-    return vocabulary.QUANTITY.search(vocabulary.subject(name)) is not None
+def _must_be_number(shape: Shape, name: str) -> bool:
+    return shape.vendor.null_fails == "at once" and vocabulary.QUANTITY.search(vocabulary.subject(name)) is not None
 
 
 def _origin(stream: str, device: tuple[Any, ...]) -> str:

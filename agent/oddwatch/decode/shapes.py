@@ -9,14 +9,13 @@ from typing import Any
 
 from oddwatch.decode import vendors, vocabulary
 from oddwatch.decode.collector import Plan
-from oddwatch.decode.limits import MAX_FIELDS, MAX_NAME, Dropped
+from oddwatch.decode.limits import LONG_NAME, MAX_FIELDS, MAX_NAME, Dropped
 from oddwatch.decode.naming import BARE
 from oddwatch.decode.timing import own_time
 from oddwatch.decode.values import from_text
 from oddwatch.decode.vendors import Vendor
 
 TOO_MANY_FIELDS = f"over {MAX_FIELDS} fields in one reading"
-LONG_NAME = f"a name of over {MAX_NAME} characters"
 
 _ID = re.compile(r"(device|dev|sensor|node|station|machine|asset|unit|probe) (id|eui|name)|mac|node|serial( number)?")
 _LABEL = ("device", "sensor", "name", "station", "location", "room", "machine", "probe")  # only where they hold text

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from oddwatch.decode.vocabulary import DIAGNOSTIC, IDENTIFIER, REPEAT, SETTING, TOTAL
 from oddwatch.protocol.topics import ROOT
@@ -25,7 +26,8 @@ class Vendor:
     unwatched: tuple[tuple[str, str], ...] = ()  # fields, and why
     time: str | None = None  # the field with the reading's time, if the vocabulary would not find it
     device: tuple[str, ...] | None = ()  # the fields that tell devices on one topic apart; None: the usual ones
-    null_fails: bool = True  # False where null means "does not apply" or "not reported yet"
+    # Null for a quantity can also mean "not reported yet" or "not fitted".
+    null_fails: Literal["at once", "after a number", "never"] = "at once"
 
 
 _HA_DOMAINS = (
@@ -46,7 +48,7 @@ VENDORS = (
             (r"(.*/)?(brightness|colou?r|level_config|position|tilt|action|transition|schedule)([._-].*)?", STATE),
             (r"(.*[/_])?(min|max|minimum|maximum|comfort|eco|away|preset|boost|duration|time|alarm)(_.*)?", SETTING),
         ),
-        null_fails=False,
+        null_fails="after a number",
     ),
     Vendor(
         name="Tasmota",
@@ -80,6 +82,7 @@ VENDORS = (
             (r"(.*[./])?(brightness|pos|\w+_pos|timer_\w+|move_\w+|overpower_value|rgb\.\d)", STATE),
         ),
         time=r"params\.ts",
+        null_fails="after a number",
     ),
     Vendor(
         name="rtl_433 and OpenMQTTGateway",
@@ -128,7 +131,7 @@ VENDORS = (
             (r".*/(Alarms|Leds|Relay)/.*|.*(State|Status|Error|Source|NumberOf\w+|Nr[Oo]f\w+|ActiveInput)", STATE),
         ),
         unwatched=(("min|max", SETTING), (r".*/(History|Energy|Timers)/.*|.*/Yield/(User|System)", TOTAL)),
-        null_fails=False,
+        null_fails="never",
     ),
     Vendor(  # ESPHome's topics start with the node's name, and end as Home Assistant's do
         name="Home Assistant statestream and ESPHome",
@@ -158,13 +161,26 @@ SKIP = (
 
 # Serial lines that look like readings: boot loaders, framework logs, and protocols that are not decoded.
 NOT_READINGS = re.compile(
-    r"(rst|load|configsip|clk_drv|mode|SPIWP|entry|ho|csum|chksum|tail|Saved PC|Backtrace|ESP-ROM)[: ] ?(0x|[DQ]IO|[DQ]OUT)"
-    r"|configsip:|ets |load 0x|rst cause|[IWEDV] \(\d+\) |\[ *\d*\]\[[IWEDV]\]|(\[[\d:.]+\])?\[[IWEDVC]\]\["
+    r"(rst|load|configsip|clk_drv|mode|SPIWP|entry|ho|csum|chksum|tail|Saved PC|Backtrace|ESP-ROM)[: ] ?"
+    r"(0x|[DQ]IO|[DQ]OUT)|configsip:|ets |load 0x|rst cause|[IWEDV] \(\d+\) "
+    r"|\[ *\d*\]\[[IWEDV]\]|(\[[\d:.]+\])?\[[IWEDVC]\]\["
     r"|[$!][A-Z]{4,6},|:[\dA-F]{5,}$|Checksum\t"
 )
 
 # Keys under which a message holds a list of readings.
-BATCHES = ("metrics", "readings", "measurements", "samples", "records", "data", "values", "batch")
+BATCHES = (
+    "metrics",
+    "readings",
+    "measurements",
+    "samples",
+    "records",
+    "data",
+    "values",
+    "batch",
+    "rows",
+    "results",
+    "feeds",
+)
 
 
 def by_topic(topic: str) -> Vendor | None:

@@ -96,8 +96,9 @@ def why_unwatched(name: str, fields: Mapping[str, float]) -> str | None:
     if name.endswith("F") and name[:-1] + "C" in fields:
         return REPEAT
     # One cell, in V or mV, powers the device. A 12 V bank is something that its owner wants watched.
-    one_cell = 0 <= fields[name] < 5 or 1000 <= fields[name] < 5000
-    if one_cell and (_BATTERY_VOLTAGE.search(text) or (name == "voltage" and "battery" in fields)):
+    volts, millivolts = 0 <= fields[name] < 5, 1000 <= fields[name] < 5000
+    on_battery = name == "voltage" and ("battery" in fields or (millivolts and "linkquality" in fields))
+    if (volts or millivolts) and (on_battery or _BATTERY_VOLTAGE.search(text)):
         return DIAGNOSTIC
     return None
 

@@ -1,4 +1,4 @@
-"""Reads a table's rows into arrays, a block at a time, so that a long file takes little more memory than its numbers."""
+"""Reads a table's rows into arrays a block at a time, so that a file takes little more memory than its numbers."""
 
 import itertools
 import re
@@ -16,16 +16,13 @@ from oddwatch.errors import OddwatchError
 from oddwatch.readings import Floats
 from oddwatch.table_options import TableOptions
 from oddwatch.tables.layout import VALUE_NAMES, Kind, Layout, Row, split
-from oddwatch.tables.numbers import NumberColumn, decimal_marks, failed_unless_finite, is_number
+from oddwatch.tables.numbers import NumberColumn, decimal_marks, failed_unless_finite, is_missing, is_number
 from oddwatch.tables.times import DateColumn, from_numbers, is_time
 
 _BLOCK_CELLS = 100_000
-# Columns that say whose reading a row is, even where they hold digits.
-KEY_NAME = re.compile(
-    r"((sensor|device|entity|node|station|machine|asset|series|metric|tag|channel|variable) ?(id|name)?"
-    r"|id|name|model|topic|field|measurement|parameter|quantity|key|host|site|room|location)"
+_NUMERIC_KEY = re.compile(
+    r"(sensor|device|node|station|machine|asset|series) ?id|id|channel|device|node|station|machine"
 )
-_FLUX_COLUMNS = ("index", "result", "table")  # of no meaning in InfluxDB's export
 
 Cells = Sequence[str] | Floats
 
@@ -65,21 +62,11 @@ class ColumnReader:
         self._dates = DateColumn(options.dates, zone) if layout.time and not numeric else None
         self._time_column = layout.time[0] if numeric else None
 
-        flux = {"_time", "table"} <= set(layout.names)
-        for i, (name, kind) in enumerate(zip(layout.names, layout.kinds, strict=True)):
-            if i != self._time_column and (i in layout.time or (flux and name in _FLUX_COLUMNS)):
-                continue
-            is_value = subject(name) in VALUE_NAMES
-            tag = name.startswith("tags.") or (flux and "_value" in layout.names and not is_value)
-            whole = all(cell.isdigit() for cell in samples[i])
-            if i != self._time_column and kind is not Kind.TIME and not is_value:
-                # A numeric id repeats. One that never does numbers the rows.
-                is_id = whole and KEY_NAME.fullmatch(subject(name)) and len(set(samples[i])) < len(samples[i])
-                if kind is Kind.TEXT or tag or is_id:
-                    self._labels[i] = Label(name)
-                    continue
-            if kind is not Kind.TIME or is_number(samples[i][0]):
-                self._numbers[i] = NumberColumn(name, None, point_by_default=layout.separator != ";")
+        for i, name in enumerate(layout.names):
+            if i == self._time_column or (i not in layout.time and _holds_numbers(layout, i, samples[i])):
+                self._numbers[i] = NumberColumn(name, point_by_default=layout.separator != ";")
+            elif i not in layout.time and layout.kinds[i] is not Kind.TIME and not _is_flux_filler(layout, name):
+                self._labels[i] = Label(name)
         marks = {i: decimal_marks(samples[i]) for i in self._numbers}
         for i, column in self._numbers.items():
             found = marks[i] or set().union(*marks.values())
@@ -89,11 +76,10 @@ class ColumnReader:
     def read(self, lines: Iterator[str]) -> Columns:
         while block := list(itertools.islice(lines, max(100, _BLOCK_CELLS // len(self._layout.names)))):
             for _ in range(100):  # do not end a block inside a quoted cell
-                if not (open_quote := "".join(block).count('"') % 2):
+                if not "".join(block).count('"') % 2:
                     break
                 block.extend(itertools.islice(lines, 1))
-            cells = None if open_quote else self._split_clean(block)
-            if cells := cells or self._split_any(block, one_by_one=bool(open_quote)):
+            if cells := self._split_clean(block) or self._split_any(block):
                 self._add(cells)
         return self._finish()
 
@@ -107,26 +93,27 @@ class ColumnReader:
             table = np.loadtxt(block, dtype, delimiter=self._layout.separator, quotechar='"', comments=None, ndmin=1)
         except ValueError:
             return None
+        if len(table) < len(block) - block.count("\n"):  # a quote ran over the end of a line
+            return None
         return [failed_unless_finite(table[name]) if kind == "f8" else table[name].tolist() for name, kind in dtype]
 
-    def _split_any(self, block: list[str], one_by_one: bool) -> list[Cells]:
+    def _split_any(self, block: list[str]) -> list[Cells]:
         layout, width = self._layout, len(self._layout.names)
-        rows = [split([line], layout.separator)[0] for line in block] if one_by_one else split(block, layout.separator)
+        rows = split(block, layout.separator)
         if not block[-1].endswith("\n") and len(rows[-1]) < len(layout.sample[0]):  # the power went in mid-line
             self._skip(rows.pop())
         title = layout.header[layout.time[0] if layout.time else -1] if layout.header else None
-        whole = (row if len(row) == width and title not in row and any(row) else self._mend(row, title) for row in rows)
+        whole = (
+            row if len(row) == width and title not in row and any(row) and row[0][:1] != "#" else self._mend(row, title)
+            for row in rows
+        )
         return list(zip(*filter(None, whole), strict=True))
 
     def _mend(self, row: Row, title: str | None) -> Row | None:
         """Make a row of the table's width out of one that is not, if that can be done without shifting its cells."""
         layout, width = self._layout, len(self._layout.names)
         cells = [cell.strip() for cell in row]
-        if (
-            not any(cells)
-            or cells[0].startswith(("#", "```"))
-            or list(filter(None, cells)) == list(filter(None, layout.header))
-        ):
+        if not any(cells) or _is_comment(cells[0]) or list(filter(None, cells)) == list(filter(None, layout.header)):
             return None
         if title and title in cells and not any(map(is_number, cells)):
             raise OddwatchError(
@@ -147,7 +134,7 @@ class ColumnReader:
     def _add(self, cells: list[Cells]) -> None:
         usable = self._add_times(cells)
         if not usable.all():
-            self._skip([str(column[usable.argmin()]) for column in cells], int((~usable).sum()))
+            self._skip([str(column[int(usable.argmin())]) for column in cells], int((~usable).sum()))
             cells = [c[usable] if isinstance(c, np.ndarray) else list(itertools.compress(c, usable)) for c in cells]
         numbers = [self._read(i, cells[i]) for i in self._numbers if i != self._time_column]
         if numbers:
@@ -197,4 +184,30 @@ class ColumnReader:
             if column.factor != 1:
                 values[:, i] = [float(f"{value:.14g}") for value in values[:, i] * column.factor]
         unreadable = {column.name: column.unreadable for column in columns if column.unreadable}
-        return Columns(times, [c.name for c in columns], values, list(self._labels.values()), unreadable, notes)
+        names = [column.name for column in columns]
+        if not (filled := np.asarray(~np.isnan(values).all(axis=0))).all():
+            names, values = list(itertools.compress(names, filled)), values[:, filled]
+        return Columns(times, names, values, list(self._labels.values()), unreadable, notes)
+
+
+def _is_comment(cell: str) -> bool:
+    return cell.startswith(("#", "```")) and not is_missing(cell)
+
+
+def _is_flux_filler(layout: Layout, name: str) -> bool:
+    return "_time" in layout.names and name in ("index", "result", "table")
+
+
+def _holds_numbers(layout: Layout, column: int, sample: Sequence[str]) -> bool:
+    name, kind = layout.names[column], layout.kinds[column]
+    if subject(name) in VALUE_NAMES:  # Home Assistant's may start with a long run of "on" and "off"
+        return True
+    if name.startswith("tags.") or {"_time", "_value"} <= set(layout.names) or _is_flux_filler(layout, name):
+        return False
+    if kind is Kind.TIME:
+        return is_number(sample[0])
+    # Digits can say whose reading a row is too. Such an id repeats: one that never does numbers the rows.
+    beside_value = any(subject(other) in VALUE_NAMES for other in layout.names)
+    if _NUMERIC_KEY.fullmatch(subject(name)) or (beside_value and subject(name) == "sensor"):
+        return not (all(cell.isdigit() for cell in sample) and len(set(sample)) < len(sample)) and kind is not Kind.TEXT
+    return kind is not Kind.TEXT

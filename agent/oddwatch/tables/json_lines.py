@@ -4,18 +4,23 @@ import csv
 import dataclasses
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from oddwatch.decode.documents import load, walk
+from oddwatch.decode.documents import is_objects, load, walk
 from oddwatch.decode.limits import Dropped
+from oddwatch.decode.vendors import BATCHES
 from oddwatch.errors import OddwatchError
 from oddwatch.table_options import TableOptions
 from oddwatch.tables.layout import MAX_COLUMNS
 
 
 def is_json(head: list[str]) -> bool:
-    return re.match(r'\s*(```\w*\s*)?(\[\s*)?\{\s*["}]', "".join(head[:5])) is not None
+    return re.match(r'\s*(\[\s*)?\{\s*["}]', "".join(_filled(head))) is not None
+
+
+def _filled(lines: Iterable[str]) -> Iterator[str]:
+    return (line for line in lines if line.strip() and not line.startswith(("```", "#", "//")))
 
 
 def as_csv(lines: Iterator[str], options: TableOptions, notes: list[str]) -> tuple[Iterator[str], TableOptions]:
@@ -40,7 +45,7 @@ def _rewritten(objects: Iterator[dict[str, Any]]) -> Iterator[str]:
 
 
 def _objects(lines: Iterator[str], notes: list[str]) -> Iterator[dict[str, Any]]:
-    filled = (line for line in lines if line.strip() and not line.startswith("```"))
+    filled = _filled(lines)
     good = bad = 0
     for line in filled:
         if good + bad == 0 and (line.lstrip().startswith("[") or line.strip() == "{"):
@@ -52,7 +57,7 @@ def _objects(lines: Iterator[str], notes: list[str]) -> Iterator[dict[str, Any]]
             document = None
         if isinstance(document, dict):
             good += 1
-            yield document
+            yield from _unwrapped(document)
         else:
             bad += 1
     if bad > max(5, good / 10) or not good:
@@ -63,8 +68,12 @@ def _objects(lines: Iterator[str], notes: list[str]) -> Iterator[dict[str, Any]]
 
 def _array(text: str) -> list[dict[str, Any]]:
     document = load(text.encode(errors="replace"))
-    if isinstance(document, dict):  # such as {"data": [...]}
-        document = next((value for value in document.values() if isinstance(value, list)), None)
-    if not isinstance(document, list) or not all(isinstance(item, dict) for item in document):
+    if isinstance(document, dict):
+        return _unwrapped(document)
+    if not is_objects(document):
         raise OddwatchError("its JSON is not a list of readings. Save one object for each reading.")
-    return document
+    return list(document)
+
+
+def _unwrapped(document: dict[str, Any]) -> list[dict[str, Any]]:
+    return next((document[key] for key in BATCHES if key in document and is_objects(document[key])), [document])

@@ -42,7 +42,10 @@ class Layout:
 
 
 def split(lines: list[str], separator: str) -> list[Row]:
-    return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    try:
+        return list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:  # a stray quote must not swallow the rows below it
+        return [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines]
 
 
 def find_layout(lines: list[str], options: TableOptions) -> Layout:
@@ -104,6 +107,9 @@ def _column_kind(cells: list[str]) -> Kind:
     counts = Counter(map(_kind, cells))
     if counts[Kind.NUMBER] > counts[Kind.TIME] / 10:  # large numbers can pass for times, but not the reverse
         counts[Kind.NUMBER] += counts.pop(Kind.TIME, 0)
+    distinct = Counter(map(_kind, set(cells)))
+    if distinct[Kind.NUMBER] > distinct[Kind.TEXT] + distinct[Kind.TIME]:  # however often a probe said "no reply"
+        return Kind.NUMBER
     kind = max((Kind.TIME, Kind.NUMBER, Kind.TEXT), key=counts.__getitem__)
     return kind if counts[kind] else Kind.EMPTY
 

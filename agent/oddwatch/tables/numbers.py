@@ -14,12 +14,14 @@ UNREADABLE = -math.inf  # text; a failed read if the series turns out to hold nu
 
 _NO_VALUE = {
     **dict.fromkeys(("", "-", "--", "---", "?", "na", "n/a", "null", "none", "undefined", "\\n", "<na>"), ABSENT),
-    **dict.fromkeys(("nan", "-nan", "inf", "-inf", "infinity", "-infinity", "ovf", "unavailable", "unknown"), FAILED),
+    **dict.fromkeys(("nan", "-nan", "inf", "-inf", "infinity", "-infinity", "ovf"), FAILED),
+    **dict.fromkeys(("unavailable", "unknown", "err", "error", "fail", "failed"), FAILED),
 }
 _NUMBER = re.compile(
-    r"(?P<sign>[+-]?)[$€£]? ?(?P<digits>\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d+)?|\d[\d.,]*|[.,]\d+)(?P<power>[eE][+-]?\d+)?"
-    r" ?(?P<unit>(?:[^\W\d]|[°%‰$€£])[^\s:,;]{0,9}(?: [CF])?)?"
+    r"(?P<sign>[+-]?)[$€£]? ?(?P<digits>\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d+)?|\d[\d.,]*|[.,]\d+)"
+    r"(?P<power>[eE][+-]?\d+)? ?(?P<unit>(?:[^\W\d]|[°%‰$€£])[^\s:,;]{0,9}(?: [CF])?)?"
 )
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z/0]{1,8}[!?]?")
 _IN_DOUBT = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = {".": re.compile(r"\d{1,3}(,\d{2,3})*,\d{3}(\.\d*)?"), ",": re.compile(r"\d{1,3}(\.\d{3})+(,\d*)?")}
 _PREFIXES = {"n": 1e-9, "μ": 1e-6, "u": 1e-6, "m": 1e-3, "c": 1e-2, "h": 1e2, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
@@ -31,7 +33,9 @@ def _tidy(cell: str) -> str:
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").replace("\u2013", "-").replace("\u200b", "")
     cell = cell.strip().lstrip("'")
-    return f"-{cell[1:-1]}" if cell[:1] == "(" and cell[-1:] == ")" else cell
+    if cell[:1] == "(" and cell[-1:] == ")":
+        return f"-{cell[1:-1]}"
+    return f"-{cell[:-1]}" if cell[-1:] == "-" else cell
 
 
 def is_number(cell: str) -> bool:
@@ -40,7 +44,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_missing(cell: str) -> bool:
-    return (word := cell.strip().lower()) in _NO_VALUE or (word[:1] == "#" and word[1:2].isalpha() and len(word) < 9)
+    return cell.strip().lower() in _NO_VALUE or _SPREADSHEET_ERROR.fullmatch(cell.strip()) is not None
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
@@ -59,9 +63,9 @@ def _mark(digits: str) -> str:
 class NumberColumn:
     """Reads one column, a block of cells at a time. `mark` is its decimal mark, if known."""
 
-    def __init__(self, name: str, mark: str | None, point_by_default: bool) -> None:
+    def __init__(self, name: str, point_by_default: bool) -> None:
         self.name = name
-        self.mark = mark
+        self.mark: str | None = None
         self.unreadable = ""  # the first cell that was text
         self._point_by_default = point_by_default
         self._unit = ""  # the first one seen: values are in this until `factor` is applied
@@ -84,6 +88,13 @@ class NumberColumn:
         return np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))
 
     def _value(self, cell: str) -> float:
+        if self.reads_like_python or (self.mark == "," and "." not in cell):
+            try:
+                value = float(cell.replace(",", ".") if self.mark == "," else cell)
+            except ValueError:
+                pass
+            else:
+                return value if math.isfinite(value) else FAILED
         match = _NUMBER.fullmatch(_tidy(cell))
         mark = _mark(match["digits"]) if match else "neither"
         if match is None or mark == "neither":

@@ -30,8 +30,9 @@ from oddwatch.tables.series import join, split_series
 
 MAX_LINE = 1 << 20
 _HEAD_LINES = 300
+_HEAD_BYTES = 1 << 16
 # A header's one or two odd letters are too few to tell more code pages apart.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _NOT_TEXT = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "it is a workbook or a zip archive. Save the sheet as CSV.",
     (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9"): "it is compressed. Unpack it first.",
@@ -86,10 +87,10 @@ def read_series(paths: Iterable[Path | str], options: TableOptions, sensors: Sen
 
 
 def _read_file(path: Path, options: TableOptions, notes: list[str]) -> list[Readings]:
-    zone = _zone(options.timezone)
+    zone = time_zone(options.timezone)
     remarks: list[str] = []
     try:
-        with _open(path, options.encoding) as file:
+        with open_text(path, options.encoding) as file:
             head = list(itertools.islice(iter(lambda: file.readline(MAX_LINE), ""), _HEAD_LINES))
             if not "".join(head).strip("\ufeff \t\n"):
                 raise OddwatchError("it is empty. Check that the export worked.")
@@ -116,7 +117,7 @@ def _read_file(path: Path, options: TableOptions, notes: list[str]) -> list[Read
     return found
 
 
-def _zone(name: str | None) -> tzinfo | None:
+def time_zone(name: str | None) -> tzinfo | None:
     try:
         return ZoneInfo(name) if name else None
     except (KeyError, ValueError, OSError):
@@ -124,17 +125,18 @@ def _zone(name: str | None) -> tzinfo | None:
 
 
 @contextmanager
-def _open(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    with path.open("rb", buffering=4096) as raw:
+def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
+    with io.BufferedReader(io.FileIO(path), _HEAD_BYTES) as raw:
         start = raw.peek()  # leaves a pipe's bytes in place
         for marks, problem in _NOT_TEXT.items():
             if start.startswith(marks):
                 raise OddwatchError(problem)
         if encoding is None:
-            whole_letters = start.rstrip(bytes(range(128, 256))) if len(start) == 4096 else start
-            guess = charset_normalizer.from_bytes(whole_letters, cp_isolation=_ENCODINGS, threshold=1.0).best()
-            if guess is None:
-                raise OddwatchError("it is not text in a common encoding. Name its encoding with --encoding.")
+            whole_letters = start.rstrip(bytes(range(128, 256))) if len(start) == _HEAD_BYTES else start
+            fitting = charset_normalizer.from_bytes(whole_letters, cp_isolation=_ENCODINGS, threshold=2)
+            guess = max(fitting, key=lambda match: match.multi_byte_usage, default=None)
+            if guess is None or (not guess.bom and start.count(0) > len(start) / 4):
+                raise OddwatchError("it is not text in UTF-8, UTF-16 or Windows-1252. Name its --encoding.")
             encoding = guess.encoding
         try:
             text = io.TextIOWrapper(raw, encoding, errors="replace")
@@ -146,7 +148,7 @@ def _open(path: Path, encoding: str | None) -> Iterator[TextIO]:
 def _numeric(readings: Readings, columns: Columns) -> Readings:
     """Keep the channels that hold numbers. Text among numbers is a failed read."""
     values = readings.values
-    has_numbers = np.isfinite(values).any(axis=0)
+    has_numbers = np.asarray(np.isfinite(values).any(axis=0))
     if columns.unreadable:
         for i in np.flatnonzero((values == UNREADABLE).any(axis=0) & has_numbers):
             example = columns.unreadable.get(readings.channels[i])

@@ -1,5 +1,8 @@
 """Turns a table's columns into each sensor's readings, in order of time."""
 
+import itertools
+import re
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,11 +10,16 @@ from oddwatch.decode.naming import BARE
 from oddwatch.decode.vocabulary import subject
 from oddwatch.errors import OddwatchError
 from oddwatch.readings import ABSENT, Floats, Readings
-from oddwatch.tables.columns import KEY_NAME, Columns, Label
+from oddwatch.tables.columns import Columns, Label
 from oddwatch.tables.layout import VALUE_NAMES
 
 MAX_SERIES = 10_000
-_CHANNEL_KEYS = ("field", "variable", "metric", "parameter", "quantity")
+# Columns that say whose reading a row is.
+_KEY_NAME = re.compile(
+    r"((sensor|device|entity|node|station|machine|asset|series|metric|tag|channel|variable) ?(id|name)?"
+    r"|id|name|model|topic|field|measurement|parameter|quantity|key|host|site|room|location)"
+)
+_CHANNEL_KEYS = ("field", "variable", "metric", "parameter", "quantity", "channel")
 _UNIT_NAMES = ("unit", "units", "unit of measurement")
 
 Rows = NDArray[np.intp]
@@ -22,6 +30,10 @@ def split_series(columns: Columns, stem: str) -> list[Readings]:
     names = tuple(columns.names)
     single = len(names) == 1 and subject(names[0]) in VALUE_NAMES
     keys = _keys(columns, single)
+    for label in columns.labels:
+        digits = [text for text in itertools.islice(label.texts, 1000) if re.search(r"\d", text)]
+        if label not in keys and len(digits) > max(2, min(len(label.texts), 1000) / 2):
+            columns.notes.append(f"column {label.name!r} is left out: it holds text, such as {digits[0][:40]!r}")
     if not keys:
         return [in_order(Readings(stem, names, columns.times, columns.values))]
     groups = _groups(keys)
@@ -43,7 +55,7 @@ def _keys(columns: Columns, single: bool) -> list[Label]:
     labels = [label for label in columns.labels if single or len(label.texts) > 1]
     if any(label.name == "_measurement" for label in columns.labels):  # InfluxDB: every other column is a tag
         return sorted(columns.labels, key=lambda label: label.name != "_measurement")
-    named = [label for label in labels if KEY_NAME.fullmatch(subject(label.name)) or label.name.startswith("tags.")]
+    named = [label for label in labels if _KEY_NAME.fullmatch(subject(label.name)) or label.name.startswith("tags.")]
     if named:
         return named if single or any(len(label.texts) > 1 for label in named) else []
     # Under any other name, a key is what tells apart rows that have the same time.
@@ -88,12 +100,13 @@ def in_order(readings: Readings) -> Readings:
     if (steps < 0).sum() > (steps > 0).sum():
         return in_order(readings[::-1])
     runs = sorted((run[0], run[-1]) for run in np.split(readings.times, np.flatnonzero(steps < 0)[:1000] + 1))
-    apart = all(earlier[1] <= later[0] for earlier, later in zip(runs, runs[1:], strict=False))
+    apart = all(earlier[1] <= later[0] for earlier, later in itertools.pairwise(runs))
     if apart or (steps < 0).mean() > 0.05:
         order = np.argsort(readings.times, kind="stable")
         return Readings(readings.sensor, readings.channels, readings.times[order], readings.values[order])
     held = np.maximum.accumulate(readings.times)
-    keep = (readings.times == held) | ~_repeats(readings.times, readings.values)  # exports that overlap
+    behind = readings.times < held
+    keep = ~((behind | np.roll(behind, 1)) & _repeats(readings.times, readings.values))  # exports that overlap
     return Readings(readings.sensor, readings.channels, held[keep], readings.values[keep])
 
 
@@ -116,6 +129,6 @@ def join(parts: list[Readings]) -> Readings:
     rows = np.unique(np.concatenate(slots))
     values = np.full((len(rows), len(channels)), ABSENT)
     for part, slot in zip(parts, slots, strict=True):
-        cells = np.ix_(np.searchsorted(rows, slot), [channels.index(name) for name in part.channels])
+        cells = np.ix_(np.searchsorted(rows, slot), np.array([channels.index(name) for name in part.channels]))
         values[cells] = np.where(np.isnan(part.values), values[cells], part.values)
     return Readings(parts[0].sensor, channels, rows.real.copy(), values)

@@ -22,8 +22,10 @@ _LATEST = 7e9  # in the year 2191
 _SPREADSHEET_EPOCH = 25_569  # 1970-01-01, in days since 1899-12-30
 _NEVER = (math.nan,) * len(DATE_ORDERS)
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?")
-_COMPACT = re.compile(r"((?:19|20)\d\d)([01]\d)([0-3]\d)(?:[T_ -]?([0-2]\d)([0-5]\d)([0-5]\d)?(Z|[+-]\d{4})?)?")
+_ISO = re.compile(r"(?P<wall>\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)(Z|[+-]\d\d:?\d\d)?")
+_COMPACT = re.compile(  # without colons, as in a file name
+    r"((?:19|20)\d\d)-?([01]\d)-?([0-3]\d)(?:[T_ -]?([0-2]\d)[-.]?([0-5]\d)(?:[-.]?([0-5]\d))?(Z|[+-]\d{4})?)?"
+)
 _CLOCK = re.compile(
     r"(\d\d?):(\d\d?)(?::(\d\d?)(?:[.,:](\d+))?)?\s*(?:([AaPp])\.?[Mm]\.?)?"
     r"\s*(Z|UTC|GMT|[A-Z]{1,3}[SDE]?T\b)?\s*(?:([+-])(\d\d?):?(\d\d)?\b)?(?: UTC| ?\(.*\)| ?\[.*\])?"
@@ -47,7 +49,7 @@ def is_time(cell: str) -> bool:
 
 
 def _split(cell: str) -> tuple[str, re.Match[str] | None]:
-    if compact := _COMPACT.fullmatch(cell):
+    if (compact := _COMPACT.fullmatch(cell)) and (compact[4] or cell.isdigit()):
         year, month, day, hour, minute, second, zone = compact.groups()
         cell = f"{year}-{month}-{day} {hour or 0}:{minute or 0}:{second or 0}{zone or ''}"
     clock = _CLOCK.search(cell)
@@ -63,7 +65,7 @@ def _parse(cell: str) -> tuple[float, ...]:
     return day_first + seconds, month_first + seconds, year_first + seconds, offset
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=1 << 14)
 def _clock(parts: tuple[str, ...]) -> tuple[float, float]:
     hours, minutes, seconds, fraction, half, zone, sign, zone_hours, zone_minutes = parts
     if int(hours) > 24 or int(minutes) > 59 or int(seconds or 0) > 60:
@@ -122,7 +124,7 @@ class DateColumn:
         parsed = np.array([_parse(cell) for cell in cells])
         usable: NDArray[np.bool_] = np.isfinite(parsed[:, :-1]).any(axis=1)
         if usable.any():
-            self._example = self._example or cells[usable.argmax()]
+            self._example = self._example or cells[int(usable.argmax())]
             self._blocks.append((parsed[usable, :-1], parsed[usable, -1]))
         return usable
 
@@ -166,21 +168,23 @@ def _yearly(times: Floats) -> bool:
 
 
 def _read_iso(cells: Sequence[str]) -> tuple[Floats, Floats] | None:
-    """NumPy reads a block of ISO times, all of one length, twenty times as fast as `_parse` does."""
+    """NumPy reads a block of ISO times, all of one length and one offset, twenty times as fast as `_parse` does."""
     match = _ISO.fullmatch(cells[0])
-    if match is None or len(set(map(len, cells))) > 1:
+    if match is None:
         return None
-    with warnings.catch_warnings(record=True) as offsets_seen:
-        warnings.simplefilter("always")
-        try:
-            stamps = np.array(cells, "datetime64[us]")
-        except ValueError:
+    try:
+        texts = np.array(cells, f"S{len(cells[0]) + 1}")
+        endings = texts.view(np.uint8).reshape(len(cells), -1)[:, match.end("wall") - 1 :]
+        if (endings[:, 1:] != endings[0, 1:]).any() or not endings[:, 0].all():
             return None
-    times = stamps.astype(np.int64) / 1e6
-    if bool(offsets_seen) != bool(match[3]) or not -_LATEST / 3 < times.min() <= times.max() < _LATEST:
+        with warnings.catch_warnings(action="error"):  # it warns of an offset where we expect digits
+            times = texts.astype(f"S{match.end('wall')}").astype("datetime64[us]").astype(np.int64) / 1e6
+    except (ValueError, Warning):
+        return None
+    if not -_LATEST / 3 < times.min() <= times.max() < _LATEST:
         return None
     walls = np.broadcast_to(times[:, None], (len(times), len(DATE_ORDERS)))
-    return walls, np.broadcast_to(0.0 if match[3] else math.nan, len(times))
+    return walls, np.broadcast_to(_parse(cells[0])[-1], len(times))
 
 
 def _local_offsets(walls: Floats, zone: tzinfo | None) -> Floats:
@@ -208,6 +212,11 @@ def from_numbers(numbers: Floats, name: str, zone: tzinfo | None) -> Floats:
     unit = next((_UNITS[word] for word in words(name).split() if word in _UNITS), None)
     if typical > 1e8 and not (unit and typical * unit < 1e8):
         times = numbers / 1000.0 ** max(0, math.floor(math.log10(typical / 1e8) / 3))
+        if len(times) > 5 and (times % 10_000 == 0).all():
+            raise OddwatchError(
+                f"the times in column {name!r} were rounded to six digits, as a spreadsheet does with "
+                f"{numbers[0]:.5E}. Use the file as it was exported."
+            )
     elif unit is None and 32_874 < typical < 73_051 and ("dat" in name.lower() or (start.round(3) != start).any()):
         walls = np.round(np.clip(numbers - _SPREADSHEET_EPOCH, 0, _LATEST / DAY) * DAY, 2)
         times = walls - _local_offsets(walls, zone)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from oddwatch.errors import OddwatchError
 from oddwatch.readings import Readings
 from oddwatch.text import printable
 
@@ -20,6 +21,13 @@ def as_text(cell: str) -> str:
 
 def write_csv(path: Path, readings: Readings) -> None:
     """Times are in UTC. An absent value is an empty cell and a failed read is `nan`."""
+    try:
+        _write(path, readings)
+    except OSError as error:
+        raise OddwatchError(f"Cannot write {path}: {error.strerror}. Check the folder and its free space.") from None
+
+
+def _write(path: Path, readings: Readings) -> None:
     # Spreadsheets take a file for UTF-8 only if it has a byte order mark.
     encoding = "utf-8" if all(name.isascii() for name in readings.channels) else "utf-8-sig"
     with path.open("w", encoding=encoding, newline="") as file:
