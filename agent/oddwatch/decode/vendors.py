@@ -30,6 +30,7 @@ class Vendor:
     null_fails: Literal["at once", "after a number", "never"] = "at once"
 
 
+_HA_BASE = r"(homeassistant|hass|ha|([^/]+/)?\w*statestream)"
 _HA_DOMAINS = (
     "sensor|binary_sensor|climate|light|switch|cover|fan|number|weather|sun|media_player|device_tracker|person|zone"
     "|automation|script|update|button|select|lock|vacuum|water_heater|humidifier|counter|timer|input_[a-z]+"
@@ -55,7 +56,7 @@ VENDORS = (
         topic=r"(.*/)?(tele|stat)/.*[A-Z\d]|tasmota/discovery/.*",
         skip=(
             (
-                r"tasmota/discovery/.*|(.*/)?stat/(.*/)?[A-Z\d]+|.*/(STATE|INFO\d|RESULT|MARGINS|HASS_STATE)",
+                r"tasmota/discovery/.*|(.*/)?stat/(.*/)?[A-Z]+\d*|.*/(STATE|INFO\d|RESULT|MARGINS|HASS_STATE)",
                 HOUSEKEEPING,
             ),
         ),
@@ -85,9 +86,9 @@ VENDORS = (
         null_fails="after a number",
     ),
     Vendor(
-        name="rtl_433 and OpenMQTTGateway",
+        name="rtl_433",
         topic=r"/?rtl_433/.*",
-        marker="model",
+        marker="mic",
         skip=((r"/?rtl_433/([^/]+/)?states", HOUSEKEEPING),),
         unwatched=(
             (r"(.*/)?(freq\d?|noise|mod|mic|txpower|duration)", RADIO),
@@ -135,12 +136,18 @@ VENDORS = (
     ),
     Vendor(  # ESPHome's topics start with the node's name, and end as Home Assistant's do
         name="Home Assistant statestream and ESPHome",
-        topic=rf"homeassistant/.*|esphome/(discover|ping).*|([^/]+/){{1,2}}({_HA_DOMAINS})/[^/]+/(state|\w+/state)",
+        topic=rf"{_HA_BASE}/.*|esphome/(discover|ping).*|([^/]+/){{1,2}}({_HA_DOMAINS})/[^/]+/(state|\w+/state)",
         skip=(
             (r"esphome/(discover|ping).*", HOUSEKEEPING),
-            (r"homeassistant/[^/]+/[^/]+/(?!(state|(current_)?(temperature|humidity))$)\w+", "an entity's attribute"),
-            (r"homeassistant/(climate|water_heater|humidifier)/[^/]+/(temperature|humidity)", COMMAND),
+            (
+                rf"{_HA_BASE}/({_HA_DOMAINS})/[^/]+/(?!(state|(current_)?(temperature|humidity))$)\w+",
+                "an entity's attribute",
+            ),
+            (rf"{_HA_BASE}/(climate|water_heater|humidifier)/[^/]+/(temperature|humidity)", COMMAND),
+        ),
+        unwatched=(
             (rf"([^/]+/){{1,2}}(?!sensor/)({_HA_DOMAINS})/[^/]+/(?!current_)(\w+/)?state", STATE),
+            (r"brightness|white_value|color\..*", STATE),
         ),
     ),
     Vendor(

@@ -17,7 +17,7 @@ from oddwatch.readings import Floats
 from oddwatch.table_options import TableOptions
 from oddwatch.tables.layout import VALUE_NAMES, Kind, Layout, Row, split
 from oddwatch.tables.numbers import NumberColumn, decimal_marks, failed_unless_finite, is_missing, is_number
-from oddwatch.tables.times import DateColumn, from_numbers, is_time
+from oddwatch.tables.times import DateColumn, from_numbers, is_time, zone_in_name
 
 _BLOCK_CELLS = 100_000
 _NUMERIC_KEY = re.compile(
@@ -49,7 +49,7 @@ class Columns:
 class ColumnReader:
     def __init__(self, layout: Layout, options: TableOptions, zone: tzinfo | None) -> None:
         self._layout = layout
-        self._zone = zone
+        self._zone = zone or (zone_in_name(layout.names[layout.time[-1]]) if layout.time else None)
         self._numbers: dict[int, NumberColumn] = {}
         self._labels: dict[int, Label] = {}
         self._values = array("d")
@@ -59,7 +59,7 @@ class ColumnReader:
         samples = list(zip(*layout.sample, strict=False))
         times = samples[layout.time[0]] if layout.time else ()
         numeric = len(layout.time) == 1 and is_number(times[0]) and not is_time(times[0])
-        self._dates = DateColumn(options.dates, zone) if layout.time and not numeric else None
+        self._dates = DateColumn(options.dates, self._zone) if layout.time and not numeric else None
         self._time_column = layout.time[0] if numeric else None
 
         for i, name in enumerate(layout.names):

@@ -63,9 +63,11 @@ def find_layout(lines: list[str], options: TableOptions) -> Layout:
     kinds = [_column_kind([row[i] for row in body if i < len(row)]) for i in range(width)]
     start = _first_reading(rows, kinds)
     header = _header(rows[:start], kinds, separator)
+    sample = [row + [""] * (max(width, len(header)) - len(row)) for row in rows[start:] if _is_reading(row, kinds)]
+    if any(sum(map(is_time, row)) > max(2, width / 2, kinds.count(Kind.TIME)) for row in (header, sample[0])):
+        raise OddwatchError("its times run across a row. Transpose it, so that each reading is a row.")
     kinds += [Kind.EMPTY] * (len(header) - width)
     names = _names(header, len(kinds))
-    sample = [row + [""] * (len(kinds) - len(row)) for row in rows[start:] if _is_reading(row, kinds)]
     skip = numbered[start - 1][0] if start else 0
     return Layout(separator, skip, header, names, kinds, _time_columns(names, kinds, sample, options), sample)
 
@@ -181,6 +183,7 @@ def _names(header: Row, width: int) -> list[str]:
     for i in range(width):
         cell = " ".join(header[i].removeprefix("# ").split()) if i < len(header) else ""
         cell = re.sub(r"^'(?=['=+\-@])", "", cell)  # what keeps text from being a formula
+        cell = "" if cell == "#" else cell
         name = cell or ("value" if width == 1 else "index" if header and i == 0 else str(i))
         while name in names:
             name = f"{name} ({i})"

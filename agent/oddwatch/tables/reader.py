@@ -5,7 +5,7 @@ import io
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 from pathlib import Path
 from typing import TextIO
@@ -23,7 +23,7 @@ from oddwatch.errors import OddwatchError
 from oddwatch.readings import FAILED, Floats, Readings
 from oddwatch.table_options import TableOptions
 from oddwatch.tables.columns import ColumnReader, Columns
-from oddwatch.tables.json_lines import as_csv, is_json
+from oddwatch.tables.records import as_table
 from oddwatch.tables.layout import find_layout
 from oddwatch.tables.numbers import UNREADABLE
 from oddwatch.tables.series import join, split_series
@@ -91,19 +91,7 @@ def _read_file(path: Path, options: TableOptions, notes: list[str]) -> list[Read
     remarks: list[str] = []
     try:
         with open_text(path, options.encoding) as file:
-            head = list(itertools.islice(iter(lambda: file.readline(MAX_LINE), ""), _HEAD_LINES))
-            if not "".join(head).strip("\ufeff \t\n"):
-                raise OddwatchError("it is empty. Check that the export worked.")
-            head[0] = head[0].lstrip("\ufeff")
-            lines: Iterator[str] = itertools.chain(head, file)
-            if is_json(head):
-                lines, options = as_csv(lines, options, remarks)
-                head = list(itertools.islice(lines, _HEAD_LINES))
-                lines = itertools.chain(head, lines)
-            if max(map(len, head)) >= MAX_LINE:
-                raise OddwatchError("it has a line of over a million characters. Put each reading in a row.")
-            layout = find_layout(head, options)
-            columns = ColumnReader(layout, options, zone).read(itertools.islice(lines, layout.skip, None))
+            columns = _read_columns(file, options, zone, remarks)
     except OSError as error:
         raise OddwatchError(f"{error.strerror or error}. Check the path and its permissions.") from None
     except Dropped as error:
@@ -115,6 +103,29 @@ def _read_file(path: Path, options: TableOptions, notes: list[str]) -> list[Read
         raise OddwatchError("no column but the time holds numbers. Check the export, or give --separator.")
     notes.extend(f"{path}: {note}" for note in dict.fromkeys(remarks + columns.notes))
     return found
+
+
+def _read_columns(file: TextIO, options: TableOptions, zone: tzinfo | None, notes: list[str]) -> Columns:
+    head = _head(iter(lambda: file.readline(MAX_LINE), ""))
+    if not "".join(head).strip("\ufeff \t\n"):
+        raise OddwatchError("it is empty. Check that the export worked.")
+    head[0] = head[0].lstrip("\ufeff")
+    rest: Iterator[str] = file
+    if table := as_table(head, file, notes):
+        head, rest, options = _head(table), table, replace(options, separator=",")
+    if len(head[-1]) >= MAX_LINE:
+        raise OddwatchError("it has a line of over a million characters. Put each reading in a row.")
+    layout = find_layout(head, options)
+    return ColumnReader(layout, options, zone).read(itertools.chain(head[layout.skip :], rest))
+
+
+def _head(lines: Iterator[str]) -> list[str]:
+    head = []
+    for line in lines:
+        head.append(line)
+        if len(head) == _HEAD_LINES or len(line) >= MAX_LINE:
+            break
+    return head
 
 
 def time_zone(name: str | None) -> tzinfo | None:

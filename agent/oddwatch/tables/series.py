@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.decode.naming import BARE
-from oddwatch.decode.vocabulary import subject
+from oddwatch.decode.vocabulary import housekeeping, subject
 from oddwatch.errors import OddwatchError
 from oddwatch.readings import ABSENT, Floats, Readings
 from oddwatch.tables.columns import Columns, Label
@@ -27,26 +27,25 @@ Rows = NDArray[np.intp]
 
 def split_series(columns: Columns, stem: str) -> list[Readings]:
     """A wide table is one sensor. In a long one, columns of text say whose reading each row is."""
-    names = tuple(columns.names)
-    single = len(names) == 1 and subject(names[0]) in VALUE_NAMES
+    names, values = tuple(columns.names), columns.values
+    measured = [i for i, name in enumerate(names) if not housekeeping(name)]
+    single = len(measured) == 1 and subject(names[measured[0]]) in VALUE_NAMES
     keys = _keys(columns, single)
     for label in columns.labels:
         digits = [text for text in itertools.islice(label.texts, 1000) if re.search(r"\d", text)]
         if label not in keys and len(digits) > max(2, min(len(label.texts), 1000) / 2):
             columns.notes.append(f"column {label.name!r} is left out: it holds text, such as {digits[0][:40]!r}")
     if not keys:
-        return [in_order(Readings(stem, names, columns.times, columns.values))]
+        return [in_order(Readings(stem, names, columns.times, values))]
+    if single:
+        values = values[:, measured]
     groups = _groups(keys)
-    channel_key = next((i for i, key in enumerate(keys) if subject(key.name) in _CHANNEL_KEYS), None)
-    if channel_key is None and len(keys) == 1 and keys[0].name != "entity_id" and _share_times(columns.times, groups):
-        channel_key = 0
+    channel_key = _channel_key(keys, columns.times, groups) if single else None
     sensors: dict[str, list[Readings]] = {}
     for texts, rows in groups.items():
         sensor = ".".join(text for i, text in enumerate(texts) if i != channel_key and text) or stem
-        channels = ((BARE,) if single else names) if channel_key is None or not single else (texts[channel_key],)
-        if not single and channel_key is not None:
-            sensor = ".".join(filter(None, texts)) or stem
-        part = in_order(Readings(sensor, channels, columns.times[rows], columns.values[rows]))
+        channels = names if not single else (BARE,) if channel_key is None else (texts[channel_key] or BARE,)
+        part = in_order(Readings(sensor, channels, columns.times[rows], values[rows]))
         sensors.setdefault(sensor, []).append(part)
     return [join(parts) for parts in sensors.values()]
 
@@ -85,8 +84,13 @@ def _groups(keys: list[Label]) -> dict[tuple[str, ...], Rows]:
     return groups
 
 
-def _share_times(times: Floats, groups: dict[tuple[str, ...], Rows]) -> bool:
-    return len(groups) > 1 and len(np.unique(times)) <= 1.2 * max(map(len, groups.values()))
+def _channel_key(keys: list[Label], times: Floats, groups: dict[tuple[str, ...], Rows]) -> int | None:
+    """The key that names a channel, not a sensor: by its name, or because its series are read at the same times."""
+    if named := [i for i, key in enumerate(keys) if subject(key.name) in _CHANNEL_KEYS]:
+        return named[0]
+    if len(keys) > 1 or len(groups) == 1 or keys[0].name == "entity_id":
+        return None
+    return 0 if len(np.unique(times)) <= 1.2 * max(map(len, groups.values())) else None
 
 
 def in_order(readings: Readings) -> Readings:

@@ -6,7 +6,7 @@ import math
 import re
 import warnings
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,15 @@ def has_date(cell: str) -> bool:
 
 def is_time(cell: str) -> bool:
     return bool(cell.strip()) and not all(map(math.isnan, _parse(cell)[:-1]))
+
+
+def zone_in_name(name: str) -> tzinfo | None:
+    """From a header such as "time (UTC)" or "Date Time, GMT-05:00"."""
+    match = re.search(r"(?<![a-z])(?:utc|gmt) ?(?:([+-])([01]?\d):?([0-5]\d)?)?(?![a-z])", name.lower())
+    if match is None:
+        return None
+    sign, hours, minutes = match.groups("0")
+    return timezone(int(sign + "1") * timedelta(hours=int(hours), minutes=int(minutes)))
 
 
 def _split(cell: str) -> tuple[str, re.Match[str] | None]:

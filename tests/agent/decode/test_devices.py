@@ -101,6 +101,9 @@ WATCHED = [
     ("$SYS/broker/load/bytes/sent/1min", "410", {}),
     ("oddwatch/other-node/readings/pump", {"flow": 18}, {}),
     ("oddwatch/other-node/status", {"readings": 18}, {}),
+    ("plant/fan/exhaust/state", {"rpm": 900}, {"rpm": 900}),
+    ("hall/meter", {"model": "SL-4", "noise": 55}, {"noise": 55}),
+    ("statestream/climate/hall/max_temp", "35", {}),
     ("plant/pump/cmd/speed", "40", {}),
     ("plant/pump/status", {"flow": "18.5", "ok": True, "error": None, "freeHeap": 9}, {"flow": 18.5}),
     (

@@ -142,7 +142,7 @@ def test_an_endless_line_is_dropped_and_the_next_is_read():
     assert (probe.values(), probe.drops) == ([{"t": 2}], [LONG_LINE])
 
 
-STREAM = "boot\r\nt:1 h:2\r\nt:2 h:3 °C\nt:3 h:4\rt:nan h:5\r\n\x1b[0;32mSoil moisture near the greenhouse door: 4 µS\x1b[0m\n"
+STREAM = "boot\r\nt:1 h:2\r\nt:2 h:3 °C\nt:3 h:4\rt:nan h:5\r\n\x1b[0;32mSoil moisture by the door: 4 µS\x1b[0m\n"
 
 
 @given(st.lists(st.integers(0, 3 * len(STREAM))))

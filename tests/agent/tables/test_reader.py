@@ -143,6 +143,16 @@ def test_the_config_names_channels_and_takes_rates(read):
     np.testing.assert_array_equal(readings.values[:, 0], [ABSENT, 2, 6, 10])
 
 
+def test_json_keys_may_appear_late(read):
+    [readings] = read(*['{"a": 1}'] * 20, *['{"b": 2, "a": 3}'] * 20)
+    np.testing.assert_array_equal(readings.values, [[1, ABSENT]] * 20 + [[3, 2]] * 20)
+
+
+def test_influx_lines_are_a_sensor_for_each_series(read):
+    found = read(*(f"pump,unit={i % 2} flow={i},rpm=9i {T0 + i}000000000" for i in range(6)))
+    assert {r.sensor: r.values[:, 0].tolist() for r in found} == {"pump.0": [0, 2, 4], "pump.1": [1, 3, 5]}
+
+
 def test_one_sensor_in_several_files_is_joined(tmp_path):
     for month, times in (("april", (2, 3, 4)), ("march", (0, 1, 2))):
         (tmp_path / month).mkdir()

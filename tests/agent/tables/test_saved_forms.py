@@ -129,6 +129,19 @@ FORMS = {
     "halves swapped": lambda t: text(rows(t)[:1] + rows(t)[7:] + rows(t)[1:7]),
     "long": lambda t: long_form(t, "variable"),
     "long, by channel": lambda t: long_form(t, "channel", by_channel=True),
+    "long, with row numbers": lambda t: "".join(
+        f"{i or ''},{x}\n" for i, x in enumerate(long_form(t, "field").splitlines())
+    ),
+    "serial monitor": lambda t: text([[r[0] + " ->", *map("{}:{}".format, t, r[1:])] for r in rows(t)[1:]], " "),
+    "HOBO logger": lambda t: (
+        '"Plot Title: 7"\n'
+        + text(
+            [str(i) if i else '"#"', *row]
+            for i, row in enumerate(
+                rows(t, lambda m: f"{m - timedelta(hours=5):%m/%d/%y %I:%M:%S %p}", time='"Date Time, GMT-05:00"')
+            )
+        )
+    ),
     "JSON lines": lambda t: "".join(json.dumps(item) + "\n" for item in objects(t)),
     "JSON array": lambda t: json.dumps(objects(t), indent=2),
     "JSON in an envelope": lambda t: json.dumps({"count": 12, "data": objects(t)}),
@@ -145,7 +158,7 @@ def read(tmp_path, content, name="log", **options):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_saved_form_reads_as_the_clean_table(tmp_path, name, form):
     table = TABLES[name]
-    [readings] = read(tmp_path, FORMS[form](table), name)
+    [readings] = read(tmp_path, FORMS[form](table), name, timezone=None if form == "HOBO logger" else "UTC")
     assert (readings.sensor, readings.channels) == (name, tuple(table))
     assert readings.times.tolist() == [moment.timestamp() for moment in TIMES]
     assert readings.values.T.tolist() == list(table.values())
@@ -184,6 +197,8 @@ def test_a_file_in_doubt_is_refused_with_the_option_that_settles_it(tmp_path, co
     [
         ("", "empty"),
         ("time,a\n", "no rows"),
+        (text(zip(*rows(TABLES["pump"]), strict=True)), "Transpose"),
+        ('Year,Month,Day,Hour,Minute,t\n2026,"03,12,22,00,-18.4\n2026,03,13,00,nan', "cells"),
         (b"PK\x03\x04\x14\x00", "workbook"),
         (b"\x1f\x8b\x08\x00", "compressed"),
         (np.random.default_rng(0).bytes(5000), "not text"),
