@@ -28,7 +28,7 @@ def plain(text: object, style: str = "") -> Text:
 
 
 class Overview:
-    """`take` and `reset` run in the link's thread."""
+    """`take` runs in the link's thread."""
 
     def __init__(self, node: str = "+") -> None:
         self.filters = (topics.status(node), topics.sensor_states(node), topics.alerts(node))
@@ -39,10 +39,9 @@ class Overview:
         self._lock = threading.Lock()
 
     def reset(self) -> None:
-        """On each connection, since messages may have been deleted meanwhile. The broker replays the rest."""
+        """Without the broker nothing is known. When it is back, it replays what still holds."""
         with self._lock:
             self._retained.clear()
-            self.last_replay = time.monotonic()
 
     def take(self, message: Message) -> None:
         with self._lock:
@@ -78,7 +77,7 @@ class Overview:
         warnings = [link.problem, *list(link.denied.values())]
         if self.skipped:
             warnings.append(f"Skipped {self.skipped} messages that were unreadable or past the limits.")
-        if not known:
+        if not known and not link.problem:
             warnings.append(f"No node has reported to {link.broker}. Start one with `oddwatch run --broker`.")
         parts: list[RenderableType] = [plain(warning, "yellow") for warning in warnings if warning]
         if nodes:

@@ -1,5 +1,9 @@
 import pytest
+from paho.mqtt.client import Client, MQTTv5
 
+from oddwatch.config import BrokerConfig
+from oddwatch.errors import OddwatchError
+from oddwatch.publish.connect import connect, log_in, new_client
 from support.programs import needs_module
 from support.waiting import wait_for
 
@@ -22,3 +26,9 @@ def test_the_embedded_broker_retains_and_comes_back_on_its_port(embedded, subscr
     early.wait_until_subscribed()
     early.publish("a/new", {"n": 2})
     assert early.wait_for_json("a/new") == {"n": 2}
+
+
+def test_the_embedded_broker_turns_mqtt_5_away_rather_than_ignoring_it(embedded):
+    with pytest.raises(OddwatchError, match="hung up"):
+        log_in(new_client(Client, MQTTv5), BrokerConfig(url=embedded.url))
+    connect(BrokerConfig(url=embedded.url)).disconnect()

@@ -1,6 +1,8 @@
+import os
 import time
 
-PATIENCE = 90  # seconds; a cold start compiles the kernels, perhaps on a busy machine
+# Seconds. A cold start compiles the kernels, perhaps on a busy or an emulated machine.
+PATIENCE = int(os.environ.get("TEST_PATIENCE", 90))
 
 
 def wait_for(condition, what="the condition", timeout=PATIENCE):

@@ -138,7 +138,7 @@ def test_a_real_home_assistant_shows_a_sensor_presses_its_buttons_and_notifies(
     if not (hass := shutil.which("hass")):
         pytest.skip("needs `hass` on PATH: pip install homeassistant paho-mqtt aiohasupervisor, in its own environment")
     agent = start()
-    odd = "sensors/kühl {{ 1 + 1 }} 冷蔵庫"
+    odd = "sensors/kühl {{ 2 * 3 }} 冷蔵庫"
     listener.publish(odd, "1")
     listener.publish("sensors/freezer", "-18")
     (tmp_path / "automation.yaml").write_text(code_block("alerts.md", "yaml", "alias:"))
@@ -156,7 +156,7 @@ def test_a_real_home_assistant_shows_a_sensor_presses_its_buttons_and_notifies(
 
     becomes("binary_sensor.freezer_problem", "off")
     becomes("sensor.freezer_explanation", "Learning")
-    becomes("sensor.freezer_learning", "0")
+    becomes("sensor.freezer_learning", str(int(100 * listener.latest(STATE)["learning"])))
     instance.wait_until(lambda: f"{odd} Explanation" in json.dumps(states(), ensure_ascii=False))
 
     alert = thaw(listener)

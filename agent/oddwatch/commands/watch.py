@@ -37,8 +37,9 @@ def command(broker: BrokerConfig, node: str | None, once: bool) -> None:
         except ValueError as error:
             raise OddwatchError(f"{error}.") from error
     overview, console = Overview(node or "+"), Console()
-    with Link(broker, overview.filters, overview.take, overview.reset) as link:
+    with Link(broker, overview.filters, overview.take) as link:
         if once or not console.is_terminal:
+            time.sleep(SETTLED)
             while time.monotonic() - overview.last_replay < SETTLED:
                 time.sleep(0.05)
             console.print(overview.render(link))
@@ -46,4 +47,6 @@ def command(broker: BrokerConfig, node: str | None, once: bool) -> None:
         with contextlib.suppress(KeyboardInterrupt), Live(console=console, auto_refresh=False) as live:
             while True:
                 time.sleep(0.5)
+                if not link.connected:
+                    overview.reset()
                 live.update(overview.render(link, rows=console.height), refresh=True)

@@ -41,7 +41,7 @@ TOPICS = {
         qos=0,
     ),
     "feedback": Topic(topics.feedback, "receive", Feedback, "An operator's verdict. It needs no signature."),
-    "feedbackResults": Topic(control.feedback_results, "send", control.FeedbackResult, "What came of feedback."),
+    "feedbackResults": Topic(control.feedback_results, "send", control.FeedbackResult, "What came of feedback.", qos=0),
     "updates": Topic(control.updates, "send", control.Updates, "The node's bundle and its requests.", retain=True),
     "orders": Topic(control.orders, "receive", bytes, "A 64-byte Ed25519 signature, then an Order as JSON.", qos=0),
     "replies": Topic(control.replies, "send", control.Reply, "The answer to an order.", qos=0),

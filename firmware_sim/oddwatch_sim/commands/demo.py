@@ -18,4 +18,9 @@ def command(device_only: bool) -> None:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)  # so that they too end the demo's programs
     with story.set_stage() as stage:
-        story.show_the_device(stage)
+        if device_only or not find_spec("torch"):
+            story.show_the_device(stage)
+            why = "" if device_only else ", since PyTorch is not installed"
+            stage.say(f"That was the device's half alone{why}. `make demo` also shows a workstation training for it.")
+        else:
+            story.show_the_whole_loop(stage)

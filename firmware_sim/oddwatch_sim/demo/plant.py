@@ -14,33 +14,36 @@ from oddwatch_sim.links import MqttLink, SerialLink
 from oddwatch_sim.machines import MACHINES
 from oddwatch_sim.simulation import Simulation
 
-MOST_READINGS = 100_000  # the boards' clocks start this far back, so that they never reach the future
+HERO = "cold_room"  # the sensor that the story is about
+MOST_READINGS = 300_000  # the boards' clocks start this far back, so that they never reach the future
 BARS = "▁▂▃▄▅▆▇█"
-READINGS_PER_BAR = 6
-WIDTH = 30
+READINGS_PER_BAR = 7
+WIDTH = 22
 
 
 class Plant:
     def __init__(self, port: Path, broker: str) -> None:
         self.broker = broker
-        self.count = 0  # readings from each board
         self.serial = SerialLink(port)
         self.boards = {
-            "cold_room": _board("cold_room", self.serial),
+            HERO: _board("cold_room", self.serial),
             "sensors/pump": _board("pump", MqttLink(broker, "sensors/pump")),
             "sensors/motor": _board("motor", MqttLink(broker, "sensors/motor")),
         }
+        self._due = dict.fromkeys(self.boards, 0.0)
         self._recent: dict[str, deque[list[float]]] = {name: deque(maxlen=WIDTH) for name in self.boards}
 
     def close(self) -> None:
         for board in self.boards.values():
             board.link.unplug()
 
-    def tick(self) -> None:
-        self.count += 1
-        for name, board in self.boards.items():
+    def advance(self, name: str, readings: float) -> None:
+        """Fractions of a reading add up."""
+        board = self.boards[name]
+        self._due[name] += readings
+        while board.sent < self._due[name]:
             board.tick()
-            if self.count % READINGS_PER_BAR == 1:
+            if name != HERO or board.sent % READINGS_PER_BAR == 1:
                 self._recent[name].append(board.simulation.values)
 
     def render(self, states: Mapping[str, SensorStatus]) -> Table:

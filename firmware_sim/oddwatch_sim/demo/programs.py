@@ -16,7 +16,7 @@ def installed(name: str) -> Path:
 
 
 class Programs(contextlib.ExitStack):
-    """Each writes to a log in `folder`. They are ended in reverse order on leaving."""
+    """Each runs in `folder` and writes a log there. They are ended in reverse order on leaving."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
@@ -25,7 +25,8 @@ class Programs(contextlib.ExitStack):
 
     def start(self, name: str, *command: object) -> None:
         with (self.folder / name).open("wb") as log:
-            process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            words = list(map(str, command))
+            process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.folder)
         self._running[name] = process
         self.callback(_end, process)
 
@@ -36,7 +37,7 @@ class Programs(contextlib.ExitStack):
             time.sleep(0.05)
 
     def output(self, name: str) -> str:
-        return (self.folder / name).read_text(errors="replace")
+        return (self.folder / name).read_text(errors="replace") if name in self._running else ""
 
     def check(self) -> None:
         for name, process in self._running.items():

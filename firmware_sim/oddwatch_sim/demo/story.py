@@ -1,6 +1,7 @@
 """What the demo shows, in order."""
 
 import contextlib
+import shlex
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,13 +10,16 @@ from queue import SimpleQueue
 from rich.live import Live
 
 from oddwatch.config import BrokerConfig
+from oddwatch.protocol.control import NEEDS
 from oddwatch.publish.link import Link, Message
+from oddwatch.updates.signing import create_key, public_key
 from oddwatch_sim.broker import LOOPBACK, free_port
-from oddwatch_sim.demo.plant import Plant
+from oddwatch_sim.demo.plant import HERO, Plant
 from oddwatch_sim.demo.programs import Programs, installed
 from oddwatch_sim.demo.stage import FILTERS, NODE, Stage
+from oddwatch_sim.machines import DAY
 
-FAST, SLOW = 200, 20  # readings a second from each board
+SLOW, BRISK, FAST = 20, 100, 400  # readings a second
 
 
 @contextlib.contextmanager
@@ -32,28 +36,56 @@ def set_stage() -> Iterator[Stage]:
 
 def show_the_device(stage: Stage, *options: str) -> None:
     plant = stage.plant
-    stage.say(f"A broker listens on {plant.broker}. Starting the agent, with no config and no training:")
-    stage.say("oddwatch run --serial cold_room --broker ... --topic 'sensors/#'", "bold")
-    sources = ("--serial", plant.serial.path, "--broker", plant.broker, "--topic", "sensors/#")
-    identity = ("--node", NODE, "--state", stage.programs.folder / "state")
-    stage.programs.start("agent", installed("oddwatch"), "run", *sources, *identity, *options)
-    stage.run_until(lambda: stage.status.online and plant.serial.is_open, "starting (the first start compiles)", 0)
+    words = ["oddwatch", "run", "--serial", "cold_room", "--broker", plant.broker, "--topic", "sensors/#"]
+    stage.say("Starting a broker and the agent, with no config and no training:")
+    stage.say(shlex.join(words), "cyan")
+    stage.programs.start("agent", installed(words[0]), *words[1:], "--node", NODE, "--state", "state", *options)
+    stage.run_until(lambda: stage.status.online and plant.serial.is_open, "starting; the first start compiles", 0)
 
-    stage.say("Three simulated boards report, much faster than real time: one on a serial port, two over MQTT.")
-    stage.run_for(1500, "learning what is normal", FAST)
-    break_and_mend(stage, "cold_room", "door_open", "Someone leaves the cold room's door open.", "The door is shut.")
+    stage.say("Three boards report, faster than real time: one on a serial port, two over MQTT.")
+    stage.run_for(400, "learning what is normal", BRISK)
+    stage.run_for(2500, "the cold room's first two days pass", FAST)
+    break_and_mend(stage, "door_open", "Someone leaves the cold room's door open.", "The door is shut.")
 
 
-def break_and_mend(stage: Stage, sensor: str, fault: str, breaking: str, mending: str) -> None:
-    simulation, earlier = stage.plant.boards[sensor].simulation, len(stage.alerts)
+def show_the_whole_loop(stage: Stage) -> None:
+    show_the_device(stage, "--trust", public_key(create_key(stage.programs.folder / "demo.key")))
+    stage.run_for(500, "all is well again", FAST)
 
-    def arrived(state: str) -> bool:
-        return any(alert.sensor == sensor and alert.state == state for alert in stage.alerts[earlier:])
+    words = ["oddwatch-export", "serve", "--broker", stage.plant.broker, "--key", "demo.key"]
+    stage.say("A workstation is switched on:", "bold")
+    stage.say(shlex.join(words), "cyan")
+    stage.programs.start("workstation", installed(words[0]), *words[1:], "--workspace", "workspace", "--every", "2s")
+    retrain(stage)
 
+    stage.say("The cold room's thermostat ages, and over a day the room settles a little warmer.", "bold")
+    stage.plant.boards[HERO].simulation.begin("drift", DAY, size=0.4)
+    retrain(stage)
+
+    stage.run_for(400, "the new models are at work", FAST)
+    break_and_mend(stage, "compressor_failure", "The cold room's compressor fails.", "It is repaired.")
+    stage.say("That was the whole loop: the node asked, the workstation trained, and nobody copied a file.")
+
+
+def retrain(stage: Stage) -> None:
+    old, earlier = stage.updates.bundle, len(stage.verdicts)
+    stage.run_until(lambda: HERO in stage.updates.requests, "days pass", FAST)
+    stage.say(f"The node asks to have {HERO} trained: {NEEDS[stage.updates.requests[HERO]]}.")
+    stage.run_until(lambda: stage.verdicts[earlier:], "the workstation pulls, trains and compares", SLOW)
+    if not stage.verdicts[earlier].startswith("Better"):
+        stage.say("So nothing is pushed, and the node goes on as it is.")
+        return
+    stage.run_until(lambda: stage.updates.bundle != old, "the workstation pushes", SLOW)
+    stage.say(f"The node now runs the signed bundle {stage.updates.bundle}, with no restart.", "green")
+
+
+def break_and_mend(stage: Stage, fault: str, breaking: str, mending: str) -> None:
+    stage.run_until(lambda: not stage.open_incidents(HERO), "waiting for an earlier incident to clear", FAST)
+    simulation = stage.plant.boards[HERO].simulation
     stage.say(breaking, "bold")
     simulation.begin(fault)
-    stage.run_until(lambda: arrived("raised"), "waiting for the alert", SLOW)
-    stage.run_for(2 * SLOW, "the incident is open", SLOW)
+    stage.run_until(lambda: stage.open_incidents(HERO), "waiting for the alert", SLOW)
+    stage.run_for(3 * SLOW, "the incident is open", SLOW)
     stage.say(mending, "bold")
     simulation.end(fault)
-    stage.run_until(lambda: arrived("cleared"), "waiting for it to clear", 3 * SLOW)
+    stage.run_until(lambda: not stage.open_incidents(HERO), "waiting for it to clear", BRISK)
