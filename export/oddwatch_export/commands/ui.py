@@ -1,0 +1,53 @@
+"""`oddwatch-export ui`"""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from oddwatch.commands.options import BROKER, PATH, config_options
+from oddwatch.config import Config
+from oddwatch.errors import OddwatchError
+from oddwatch.table_options import TableOptions, table_options
+from oddwatch.text import printable
+from oddwatch_export.workspace.options import workspace_option
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  oddwatch-export ui cold_room.csv
+  oddwatch-export ui --broker mqtt://localhost --key site.key
+"""
+)
+@click.argument("files", nargs=-1, type=PATH, metavar="[FILE]...")
+@click.option("--port", type=click.IntRange(0, 65_535), default=0, metavar="N", help="[default: any free one]")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option("--key", type=PATH, metavar="KEYFILE", help="The private key; it takes one to pull and to push.")
+@workspace_option
+@click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")
+@config_options(BROKER)
+@table_options
+def command(
+    files: tuple[Path, ...],
+    port: int,
+    no_browser: bool,
+    key: Path | None,
+    workspace: Path,
+    scheduler: str | None,
+    config: Config,
+    table: TableOptions,
+) -> None:
+    """Open the workbench: see the data, mark it, train, compare and push. Each FILE is added to the workspace."""
+    if not find_spec("nicegui"):
+        raise OddwatchError("The workbench needs NiceGUI. Install it: pip install 'oddwatch[export]'")
+    from oddwatch_export.executor import Executor
+    from oddwatch_export.workbench.bench import Bench
+    from oddwatch_export.workbench.server import listen, serve
+
+    with listen(port) as listener:
+        bench = Bench(workspace, config, key, Executor(scheduler))
+        for note in bench.import_files(files, table)[1] if files else ():
+            click.echo(printable(f"Note: {note}"), err=True)
+        bench.start()
+        serve(bench, listener, not no_browser)

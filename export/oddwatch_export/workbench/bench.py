@@ -1,0 +1,203 @@
+"""What all pages share: the workspace, the broker, the key, and the jobs and candidates of this sitting."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from oddwatch.config import Config
+from oddwatch.decode.settings import rules
+from oddwatch.engine import Trained, warm_up
+from oddwatch.errors import OddwatchError
+from oddwatch.rules import ChannelRules, SensorRules
+from oddwatch.table_options import TableOptions
+from oddwatch.tables import read_files
+from oddwatch.updates.signing import load_key
+from oddwatch_export.executor import Executor
+from oddwatch_export.fleet.candidates import Proposal, propose
+from oddwatch_export.fleet.conversation import Controller
+from oddwatch_export.fleet.pull import pull
+from oddwatch_export.fleet.push import Parcel, roll_back, roll_out
+from oddwatch_export.fleet.view import Fleet, NodeView
+from oddwatch_export.labels import Mark
+from oddwatch_export.training import require_trainer
+from oddwatch_export.workbench.jobs import Job
+from oddwatch_export.workbench.recording import Recording
+from oddwatch_export.workspace.incidents import Incident, gather
+from oddwatch_export.workspace.workspace import FILES, Workspace
+from oddwatch_sim.machines import ColdRoom
+from oddwatch_sim.simulation import simulate
+
+MOST_SHOWN = 16_000_000  # values; of a longer history the latest are shown
+SAMPLE = "sample_cold_room"
+SAMPLE_FAULTS = ("door_open@50h+50m", "stuck:humidity@80h+3h", "compressor_failure@126h+2h")
+
+
+class Bench(Workspace):
+    """A workspace in which a file has incidents too: those that a node would have raised."""
+
+    def __init__(self, folder: Path, config: Config, key: Path | None, executor: Executor) -> None:
+        self._key = load_key(key) if key else None
+        super().__init__(folder)
+        self._config, self._executor, self._closing = config, executor, threading.Event()
+        self.fleet = Fleet(config.broker) if config.broker else None
+        self.jobs: dict[tuple[str, str], Job] = {}  # the latest of each kind, by kind and node
+        self.proposals: dict[str, Proposal] = {}
+        self.trained_with: dict[tuple[str, str], dict[int, Mark]] = {}  # the marks that each candidate knew
+        self.outcomes: dict[str, str | OddwatchError] = {}  # of each node's latest push or rollback
+        self._recording = functools.lru_cache(maxsize=2)(self._load)
+
+    def start(self) -> None:
+        if self.fleet:
+            self.fleet.start()
+        self._begin("start", "", "starting", lambda job: warm_up())
+
+    def close(self) -> None:
+        self._closing.set()
+        for job in list(self.jobs.values()):
+            job.stop()
+        if self.fleet:
+            self.fleet.close()
+
+    def views(self) -> dict[str, NodeView]:
+        """The nodes on the broker, and those known only from the workspace."""
+        known = {node: NodeView(node) for node in self.nodes() if node != FILES}
+        return dict(sorted((known | (self.fleet.nodes() if self.fleet else {})).items()))
+
+    def view(self, node: str) -> NodeView:
+        return self.fleet.node(node) if self.fleet else NodeView(node)
+
+    @property
+    def connected(self) -> bool:
+        return bool(self.fleet and self.fleet.link.connected)
+
+    def obstacle(self, node: str) -> str | None:
+        """Why the node cannot be given an order now."""
+        view = self.view(node)
+        if not self.fleet or not self._key:
+            return "To reach nodes, start the workbench with --broker URL and --key KEYFILE."
+        if not self.connected:
+            return "The broker is out of reach."
+        if not view.online:
+            return f"{node} is offline."
+        if view.updates and not view.updates.trusts_a_key:
+            return f"{node} trusts no key, so it takes no orders. Start it with --trust."
+        return None
+
+    def import_files(self, paths: Sequence[Path], options: TableOptions) -> tuple[list[str], list[str]]:
+        """The sensors in them, and what was skipped or assumed."""
+        notes: list[str] = []
+        recordings, before = read_files(paths, options, self._config.sensors, notes), self.sensors(FILES)
+        if not recordings:
+            raise OddwatchError(f"No column of {paths[0].name} is watched. `oddwatch inspect FILE` says why.")
+        for readings in recordings:
+            self.import_history(readings)
+            if readings.sensor in before and self.sensors(FILES)[readings.sensor].readings > len(readings):
+                notes.append(f"{readings.sensor} was here already, so the new readings have joined the old ones.")
+            self.drop_candidate(FILES, readings.sensor)
+        self._recording.cache_clear()  # a corrected file has the same extent
+        return [readings.sensor for readings in recordings], notes
+
+    def import_sample(self) -> None:
+        self.import_history(simulate("cold_room", 6 * 1440, SAMPLE_FAULTS, sensor=SAMPLE)[0])
+
+    def drop_candidate(self, node: str, sensor: str) -> None:
+        if proposal := self.proposals.get(node):
+            proposal.candidates.pop(sensor, None)
+            proposal.failures.pop(sensor, None)
+
+    def recording(self, node: str, sensor: str) -> Recording | None:
+        extent = self.sensors(node).get(sensor)
+        return self._recording(node, sensor, self.active(node), extent) if extent else None
+
+    def incidents(self, node: str, sensor: str) -> list[Incident]:
+        if node != FILES:
+            return super().incidents(node, sensor)
+        recording = self.recording(node, sensor)
+        return gather(recording.replay().alerts if recording else (), ())
+
+    def pull(self, node: str) -> None:
+        self._begin("pull", node, "pulling", lambda job: pull(self._reach(node), self, node, job.report, job.cancel))
+
+    def train(self, node: str, sensors: Sequence[str] = ()) -> None:
+        """All of the node's sensors if none is named."""
+
+        def work(job: Job) -> None:
+            require_trainer()
+            if not sensors and not self.obstacle(node):
+                pull(self._reach(node), self, node, job.report, job.cancel)
+            updates, shares = self.view(node).updates, dict.fromkeys(sensors or self.sensors(node), 0.0)
+            if not shares:
+                raise OddwatchError(f"There is no history of {node} here. {self.obstacle(node) or ''}")
+
+            def report(key: tuple[str, str], stage: str, share: float) -> None:
+                shares[key[1]] = share
+                job.report(f"{key[1]}: {stage}", sum(shares.values()) / len(shares))
+
+            marks = {(node, sensor): self.own_marks(node, sensor) for sensor in shares}
+            wanted = {sensor: updates.requests.get(sensor) if updates else None for sensor in shares}
+            proposal = propose(self, {node: wanted}, self._executor, report, job.cancel)[node]
+            for sensor in shares:
+                self.drop_candidate(node, sensor)
+            if earlier := self.proposal(node):
+                proposal.candidates |= earlier.candidates
+            self.proposals[node] = proposal
+            self.trained_with |= marks
+
+        self._begin("train", node, "starting", work)
+
+    def proposal(self, node: str) -> Proposal | None:
+        """Candidates lapse when the bundle that they were compared with is no longer the node's."""
+        proposal = self.proposals.get(node)
+        if proposal and proposal.candidates and (proposal.deployed and proposal.deployed.id) != self.active(node):
+            return None
+        return proposal
+
+    def push(self, parcels: dict[str, Parcel]) -> None:
+        def work(job: Job) -> None:
+            def report(node: str, stage: str, share: float) -> None:
+                job.report(f"{node}: {stage}", share)
+
+            for node, outcome in roll_out(self._reach(), self, parcels, progress=report, cancel=job.cancel):
+                self.outcomes[node] = outcome if isinstance(outcome, OddwatchError) else str(outcome)
+
+        self._order(parcels, "sending", work)
+
+    def roll_back(self, node: str) -> None:
+        def work(job: Job) -> None:
+            try:
+                bundle = roll_back(self._reach(node), self, node, job.cancel)
+                self.outcomes[node] = f"Rolled back to {f'the bundle {bundle}' if bundle else 'no bundle'}."
+            except OddwatchError as error:
+                self.outcomes[node] = error
+
+        self._order([node], f"{node}: rolling back", work)
+
+    def busy(self, kind: str, node: str = "") -> bool:
+        return bool((job := self.jobs.get((kind, node))) and job.running)
+
+    def _order(self, nodes: Iterable[str], stage: str, work: Callable[[Job], object]) -> None:
+        if self.busy("order"):
+            raise OddwatchError("Another push or rollback is under way. Try again when it has ended.")
+        for node in nodes:
+            self.outcomes.pop(node, None)
+        self._begin("order", "", stage, work)
+
+    def _begin(self, kind: str, node: str, stage: str, work: Callable[[Job], object]) -> None:
+        if not self.busy(kind, node):
+            self.jobs[kind, node] = Job(stage, work)
+
+    def _reach(self, node: str | None = None) -> Controller:
+        if not (self.fleet and self._key) or (node and self.obstacle(node)):
+            raise OddwatchError(self.obstacle(node or ""))
+        return Controller(self.fleet, self._key)
+
+    def _load(self, node: str, sensor: str, active: str | None, _extent: object) -> Recording:
+        bundle, settings = self.bundle(active), rules(self._config.sensors, self._config.sensitivity)
+        if sensor == SAMPLE:
+            units = {name: ChannelRules(unit=channel.unit) for name, channel in ColdRoom.channels.items()}
+            settings = structs.replace(settings, sensors={SAMPLE: SensorRules(channels=units)} | settings.sensors)
+        trained = bundle.trained.get(sensor, Trained()) if bundle else Trained()
+        return Recording(self.history(node, sensor, most_values=MOST_SHOWN), trained, settings, self._closing)

@@ -1,0 +1,170 @@
+"""Each node's candidates and versions, with push and rollback."""
+
+from collections.abc import Mapping, Sequence
+
+from nicegui import ui
+
+from oddwatch.errors import OddwatchError
+from oddwatch_export.fleet.push import WATCH
+from oddwatch_export.gate import Verdict
+from oddwatch_export.workbench.bench import Bench
+from oddwatch_export.workbench.fleet_page import node_heading
+from oddwatch_export.workbench.widgets import (
+    box,
+    button,
+    chip,
+    confirmed,
+    count,
+    frame,
+    job_bar,
+    live,
+    notice,
+    sensor_address,
+    text,
+    when,
+)
+from oddwatch_export.workspace.workspace import FILES, Version
+
+MOST_VERSIONS = 20
+EVENT_TONES = {"active": "good", "rolled back": "warn", "refused": "bad"}
+
+
+def deploy_page(bench: Bench) -> None:
+    def ready() -> dict[str, list[str]]:
+        reachable = (node for node in bench.proposals if node != FILES and not bench.obstacle(node))
+        return {node: sensors for node in reachable if (sensors := _passed(bench, node))}
+
+    def draw_all(wanted: dict[str, list[str]]) -> None:
+        if len(wanted) > 1:
+            button(f"Push to {len(wanted)} nodes…", lambda: offer_push(bench, wanted), main=True)
+
+    def draw(nodes: list[str]) -> None:
+        if not nodes:
+            with box("welcome stack"):
+                text("Nothing to deploy yet", "h1")
+                text("Nodes and files appear here, with their candidates and the history of their bundles.", "muted")
+                button("Go to the fleet", lambda: ui.navigate.to("/"), main=True)
+        for node in nodes:
+            _card(bench, node)
+
+    with frame(bench, "Deploy", "Deploy"):
+        live(ready, draw_all, "line end optional")
+        job_bar(lambda: bench.jobs.get(("order", "")))
+        live(lambda: [*bench.views(), *([FILES] if bench.sensors(FILES) else [])], draw)
+
+
+def tone_of(verdict: Verdict) -> str:
+    return "good" if verdict.passed else "bad" if verdict.worse else "warn"
+
+
+async def offer_push(bench: Bench, wanted: Mapping[str, Sequence[str]]) -> None:
+    parcels, lines = {}, []
+    for node, sensors in wanted.items():
+        if not (proposal := bench.proposal(node)) or not (parcel := proposal.parcel(sensors)):
+            raise OddwatchError(f"The bundle of {node} has changed since this candidate was trained. Train again.")
+        parcels[node] = parcel
+        lines += [f"{node}, {sensor}: {proposal.candidates[sensor].verdict}" for sensor in sensors]
+    lines.append("A node tests the bundle before it uses it, and keeps the previous one to roll back to.")
+    if len(parcels) > 1:
+        lines.append(f"A few nodes get theirs first. The rest follow if those keep them for {WATCH / 60:g} minutes.")
+    target = next(iter(parcels)) if len(parcels) == 1 else count(len(parcels), "node")
+    with ui.context.client.content:  # the button may be gone before the answer comes
+        if await confirmed(f"Push to {target}?", lines, "Push"):
+            bench.push(parcels)
+            ui.navigate.to("/deploy")
+
+
+def save_bundle(bench: Bench, sensors: Sequence[str]) -> None:
+    if (proposal := bench.proposal(FILES)) and (parcel := proposal.parcel(sensors)):
+        ui.download.content(parcel.content, f"{sensors[0] if len(sensors) == 1 else 'files'}.bundle")
+
+
+def _passed(bench: Bench, node: str) -> list[str]:
+    proposal = bench.proposal(node)
+    return [sensor for sensor, candidate in proposal.candidates.items() if candidate.verdict.passed] if proposal else []
+
+
+def _card(bench: Bench, node: str) -> None:
+    async def roll_back() -> None:
+        updates = bench.view(node).updates
+        previous = f"the bundle {updates.previous}" if updates and updates.previous else "running without a bundle"
+        with ui.context.client.content:
+            if await confirmed(f"Roll {node} back?", [f"It returns to {previous}."], "Roll back"):
+                bench.roll_back(node)
+
+    def read_buttons() -> tuple[list[str], bool, bool, bool]:
+        updates, free = bench.view(node).updates, not bench.obstacle(node) and not bench.busy("order")
+        return _passed(bench, node), free, bool(updates and updates.bundle), bench.busy("train", node)
+
+    def draw_buttons(state: tuple[list[str], bool, bool, bool]) -> None:
+        passed, free, has_bundle, training = state
+        button("Train all sensors", lambda: bench.train(node)).set_enabled(not training)
+        if node == FILES:
+            button("Save bundle", lambda: save_bundle(bench, passed), main=bool(passed)).set_enabled(bool(passed))
+        else:
+            button("Roll back…", roll_back).set_enabled(free and has_bundle)
+            push = button("Push…", lambda: offer_push(bench, {node: passed}), main=bool(passed))
+            push.set_enabled(free and bool(passed))
+
+    def read_versions() -> list[Version]:
+        updates = bench.view(node).updates
+        if updates and bench.connected and not bench.busy("order"):  # an order records its own result
+            bench.catch_up(node, updates)
+        return bench.versions(node)
+
+    def draw_outcome(outcome: str | OddwatchError | None) -> None:
+        if outcome:
+            notice(outcome, "bad" if isinstance(outcome, OddwatchError) else "good")
+
+    with box("card"):
+        with box("line"):
+            node_heading(bench, node)
+            box("grow")
+            live(read_buttons, draw_buttons)
+        live(lambda: node != FILES and bench.obstacle(node), lambda obstacle: obstacle and notice(obstacle))
+        live(lambda: bench.outcomes.get(node), draw_outcome)
+        job_bar(lambda: bench.jobs.get(("train", node)))
+        live(lambda: _candidates(bench, node), lambda rows: _draw_candidates(node, rows))
+        if node != FILES:
+            live(read_versions, _draw_versions)
+
+
+def _candidates(bench: Bench, node: str) -> list[tuple[str, str, str, str]]:
+    if not (proposal := bench.proposal(node)):
+        return []
+    rows = [(sensor, "not trained", "", str(error)) for sensor, error in proposal.failures.items()]
+    for sensor, candidate in proposal.candidates.items():
+        tone = tone_of(candidate.verdict)
+        rows.append(
+            (sensor, {"good": "better", "bad": "worse", "warn": "no better"}[tone], tone, str(candidate.verdict))
+        )
+    return sorted(rows)
+
+
+def _draw_candidates(node: str, rows: list[tuple[str, str, str, str]]) -> None:
+    text("Candidates", "section")
+    if not rows:
+        text("None. Train a sensor, and what proves better than the deployed can be sent from here.", "muted")
+    for sensor, word, tone, reason in rows:
+        with box("record"):
+            with ui.link(target=sensor_address(node, sensor, "train")).classes("name"):
+                text(sensor)
+            chip(word, tone)
+            text(reason)
+
+
+def _draw_versions(versions: list[Version]) -> None:
+    text("Versions", "section")
+    if not versions:
+        text("No bundle has been pushed to this node yet.", "muted")
+    for version in versions[::-1][:MOST_VERSIONS]:
+        with box("record"):
+            with box("line"):
+                text(when(version.time), "muted")
+                text(version.bundle or ("no bundle" if version.event == "active" else ""), "mono")
+            chip(version.event, EVENT_TONES.get(version.event, ""))
+            with box():
+                for line in version.note.splitlines():
+                    text(line)
+    if len(versions) > MOST_VERSIONS:
+        text("`oddwatch-export nodes --versions` lists the earlier ones.", "muted")

@@ -1,0 +1,66 @@
+"""Serves the pages on loopback, behind the guard."""
+
+import asyncio
+import contextlib
+import socket
+import threading
+import webbrowser
+from pathlib import Path
+
+import click
+import uvicorn
+from fastapi import FastAPI
+from nicegui import app, ui
+
+from oddwatch.errors import OddwatchError
+from oddwatch_export.workbench.bench import Bench
+from oddwatch_export.workbench.deploy_page import deploy_page
+from oddwatch_export.workbench.fleet_page import fleet_page
+from oddwatch_export.workbench.guard import HOST, Guard
+from oddwatch_export.workbench.sensor_page import sensor_page
+
+ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24"><path d="M1 15h6l3-11 4 17 3-6h6" fill="none"
+stroke="#2f6fde" stroke-width="3" stroke-linejoin="round"/></svg>"""
+
+
+def listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((HOST, port))
+    except OSError as error:
+        raise OddwatchError(f"Cannot listen on port {port}: {error.strerror}. Name another with --port.") from error
+
+
+def serve(bench: Bench, listener: socket.socket, browser: bool) -> None:
+    """Until Ctrl-C."""
+    outer = FastAPI(openapi_url=None)
+    guard = Guard(outer, listener.getsockname()[1])
+    ui.page("/")(lambda: fleet_page(bench))
+    ui.page("/deploy")(lambda: deploy_page(bench))
+    ui.page("/sensor")(lambda node="", name="", tab="": sensor_page(bench, node, name, tab))
+    ui.add_css(Path(__file__).with_name("style.css"), shared=True)
+    ui.button.default_props("no-caps unelevated")
+
+    def announce() -> None:
+        click.echo(f"The workbench is at {guard.address()}\nPress Ctrl-C to stop it.")
+        if browser:  # a browser in the terminal would not return
+            threading.Thread(target=webbrowser.open, args=(guard.address(once=True),), daemon=True).start()
+
+    app.on_startup(announce)
+    app.on_shutdown(lambda: asyncio.to_thread(bench.close))
+    ui.run_with(
+        outer,
+        mount_path=f"/{guard.token}",
+        title="oddwatch",
+        favicon=ICON,
+        dark=None,
+        language="en-US",
+        tailwind=False,
+        gzip_middleware_factory=None,  # on loopback it only costs time
+        reconnect_timeout=30,
+        message_history_length=100,  # each may hold a plot
+        show_welcome_message=False,
+    )
+    config = uvicorn.Config(guard, log_level="error", ws="wsproto", ws_per_message_deflate=False)
+    config.timeout_graceful_shutdown = 3
+    with contextlib.suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])
