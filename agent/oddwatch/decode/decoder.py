@@ -110,7 +110,9 @@ class Decoder:
 
     def port_of(self, sensor: str) -> str | None:
         known = self._router.sensors.get(sensor)
-        return known.port if known else None
+        if known and known.channels:
+            return known.port
+        return next((port for port in self._ports if place(port, self._router.settings).sensor == sensor), None)
 
     def resume(self, sensor: str, channels: Iterable[str], last_time: float | None) -> None:
         """Go on from an earlier run: these channels hold numbers, and readings before this time are late."""

@@ -37,10 +37,11 @@ def own_time(stamp: Any) -> float | None:
 class DeviceClock:
     """Tells one device's new readings from those that come late or twice."""
 
-    __slots__ = ("_latest", "_recent", "_stale", "_stale_since")
+    __slots__ = ("_latest", "_newest", "_recent", "_stale", "_stale_since")
 
     def __init__(self, latest: float = -math.inf) -> None:
         self._latest = latest
+        self._newest = latest, 0
         self._recent: deque[tuple[float, int]] = deque(maxlen=32)
         self._stale = 0
         self._stale_since = 0.0
@@ -49,15 +50,18 @@ class DeviceClock:
         mark = own, hash(row)
         if own > self._latest:
             self._recent.append(mark)
-            self._latest, self._stale = own, 0
+            self._latest, self._newest, self._stale = own, mark, 0
             return own
-        if mark in self._recent:
+        # A backlog is over in moments. A clock that stopped or was set back must not end the watching.
+        if self._stale > 2 and abs(arrival - self._stale_since) > PATIENCE:
+            return arrival
+        if mark in self._recent and (own < self._latest or mark == self._newest):
             return Stale.DUPLICATE
         self._recent.append(mark)
         if not self._stale:
             self._stale_since = arrival
         self._stale += 1
-        # A backlog is over in moments. A clock that stopped or was set back must not end the watching.
-        if self._stale > 2 and abs(arrival - self._stale_since) > PATIENCE:
-            return arrival
-        return own if own == self._latest else Stale.LATE
+        if own < self._latest:
+            return Stale.LATE
+        self._newest = mark
+        return own

@@ -44,7 +44,7 @@ _HOUSEKEEPING = (
 _OTHERS = (
     (DIAGNOSTIC, r"\b(bat|batt|battery)( (ok|low|level|state|status|percent|percentage|pct))?$"),
     (DIAGNOSTIC, r"\b(loop time|reset reason|boots?|reboots|restarts|reconnects|retries|outage count)\b|^(fw|build)$"),
-    (IDENTIFIER, r"\b(addr|address|type|code|flags|protocol|f ?port)$|^(channel|port|pin|serial|sn|node|model|qos)$"),
+    (IDENTIFIER, r"\b(addr|address|type|code|flags|protocol|f ?port)$"),
     (CLOCK, r"^(ms|ticks?|year|month|day|hour|minute|second)$"),
     (SETTING, r"\b(set ?point|target|calibration|correction|threshold|timeout|sensitivity|precision|hysteresis)\b"),
     (SETTING, r"\b(interval|offset|limit|mode|delay|baud|countdown|colou?r temp(erature)?)\b"),
@@ -62,6 +62,7 @@ _GROUPS = {  # everything nested under one of these keys
     **dict.fromkeys(("counter", "counters", "totals"), TOTAL),
     "tags": IDENTIFIER,
 }
+_IDS_UNLESS_NUMBERED = {"channel", "port", "pin", "serial", "sn", "node", "model", "qos"}  # unlike adc/channel/1
 _SAYS_NOTHING = {"value", "val", "state", "v"}
 
 
@@ -89,6 +90,8 @@ def why_unwatched(name: str, fields: Mapping[str, float]) -> str | None:
     text = subject(name)
     if why := _first_match(_HOUSEKEEPING + _OTHERS, text):
         return why
+    if text in _IDS_UNLESS_NUMBERED and not name[-1].isdigit():
+        return IDENTIFIER
     if is_total(name):
         return TOTAL
     if why := next((_GROUPS[group] for group in name.lower().split(".")[:-1] if group in _GROUPS), None):

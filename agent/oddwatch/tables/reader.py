@@ -23,9 +23,9 @@ from oddwatch.errors import OddwatchError
 from oddwatch.readings import FAILED, Floats, Readings
 from oddwatch.table_options import TableOptions
 from oddwatch.tables.columns import ColumnReader, Columns
-from oddwatch.tables.records import as_table
 from oddwatch.tables.layout import find_layout
 from oddwatch.tables.numbers import UNREADABLE
+from oddwatch.tables.records import as_table
 from oddwatch.tables.series import join, split_series
 
 MAX_LINE = 1 << 20
@@ -177,6 +177,11 @@ def _apply_settings(readings: Readings, sensors: Sensors) -> Series:
         where.channel(name, _why_unwatched(name, readings.sensor, readings.values[:, i]))
         for i, name in enumerate(readings.channels)
     ]
+    # A file pulled from a node holds the rates already.
+    channels = [
+        replace(channel, rate=False) if channel.rate and (_first_steps(values) < 0).sum() > 4 else channel
+        for channel, values in zip(channels, readings.values.T, strict=True)
+    ]
     cleaner = Cleaner()
     cleaner.mark_disconnected(channels, readings.values)
     cleaner.take_rates(channels, readings.times, readings.values)
@@ -188,8 +193,13 @@ def _why_unwatched(name: str, sensor: str, values: Floats) -> str | None:
     """Someone chose a file's columns, so fewer are left out than of a device's fields."""
     if name == BARE and sensor.startswith("sensor."):  # Home Assistant's history holds whatever the house has
         return vocabulary.why_unwatched(sensor, {sensor: values[np.isfinite(values)][0]})
-    start = values[:50]
-    steps = np.diff(start[np.isfinite(start)])
+    steps = _first_steps(values)
     if vocabulary.is_total(name) and (steps >= 0).all() and (steps > 0).sum() > max(2, len(steps) / 4):
         return vocabulary.TOTAL
     return vocabulary.housekeeping(name)
+
+
+def _first_steps(values: Floats) -> Floats:
+    """Only the start decides, so that no alert depends on later rows."""
+    start = values[:50]
+    return np.diff(start[np.isfinite(start)])

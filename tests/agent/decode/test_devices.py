@@ -104,6 +104,7 @@ WATCHED = [
     ("plant/fan/exhaust/state", {"rpm": 900}, {"rpm": 900}),
     ("hall/meter", {"model": "SL-4", "noise": 55}, {"noise": 55}),
     ("statestream/climate/hall/max_temp", "35", {}),
+    ("adc/channel/1", "512", {"value": 512}),
     ("plant/pump/cmd/speed", "40", {}),
     ("plant/pump/status", {"flow": "18.5", "ok": True, "error": None, "freeHeap": 9}, {"flow": 18.5}),
     (

@@ -45,6 +45,20 @@ def test_readings_within_one_second_are_all_kept():
     assert len(probe.rows()) == 5
 
 
+def test_a_stopped_clock_does_not_make_recurring_values_duplicates():
+    probe = Probe()
+    for second in range(200):
+        send(probe, NOW, second % 2, NOW + second)
+    assert len(probe.rows()) == 200
+
+
+def test_a_state_that_is_published_again_and_again_is_one_reading():
+    probe = Probe()
+    for minute in range(10):
+        send(probe, NOW, 4, NOW + 60 * minute)
+    assert len(probe.rows()) == 1
+
+
 def test_a_backlog_after_a_restart_is_late():
     probe = Probe()
     probe.decoder.resume("s", ["t"], NOW - 100)

@@ -143,6 +143,12 @@ def test_the_config_names_channels_and_takes_rates(read):
     np.testing.assert_array_equal(readings.values[:, 0], [ABSENT, 2, 6, 10])
 
 
+def test_a_column_of_rates_is_not_turned_into_rates_again(read):
+    sensors = {"log": SensorSettings(channels={"energy": ChannelSettings(rate=True)})}
+    [readings] = read("time,energy", *(f"{T0 + i},{i % 3}" for i in range(60)), sensors=sensors)
+    assert readings.values[:4, 0].tolist() == [0, 1, 2, 0]
+
+
 def test_json_keys_may_appear_late(read):
     [readings] = read(*['{"a": 1}'] * 20, *['{"b": 2, "a": 3}'] * 20)
     np.testing.assert_array_equal(readings.values, [[1, ABSENT]] * 20 + [[3, 2]] * 20)

@@ -1,0 +1,59 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from oddwatch.cli import main
+from oddwatch.readings import Readings
+from oddwatch.tables import write_csv
+
+
+def replay(*arguments):
+    return CliRunner().invoke(main, ["replay", *map(str, arguments)])
+
+
+@pytest.fixture
+def tank(tmp_path):
+    """Steady at 4 for a day, then at 30 for twenty minutes."""
+    values = np.random.default_rng(0).normal(4, 0.1, (2000, 1)).round(2)
+    values[1500:1520] = 30
+    write_csv(tmp_path / "tank.csv", Readings("tank", ("t",), 1_773_446_400 + 60.0 * np.arange(2000), values))
+    return tmp_path / "tank.csv"
+
+
+def test_json_is_one_alert_a_line(tank):
+    alerts = [json.loads(line) for line in replay("--json", tank).stdout.splitlines()]
+    assert [(alert["sensor"], alert["state"]) for alert in alerts] == [("tank", "raised"), ("tank", "cleared")]
+    assert alerts[0]["time"].startswith("2026-03-15T01:0")
+
+
+def test_the_summary_tells_the_same_in_words(tank):
+    first, raised, cleared, last = replay(tank).stdout.splitlines()
+    assert first.startswith("tank: 2,000 readings of t")
+    assert "raised" in raised and "cleared" in cleared
+    assert last.strip() == "1 incident, 0 still open at the end."
+
+
+def test_the_config_gives_names_and_hard_limits_that_need_no_learning(tmp_path):
+    (tmp_path / "log.csv").write_text("time,t\n1773475200,9\n1773475260,9\n1773475320,9\n")
+    config = '[sensors.fridge]\nfrom = "log"\n[sensors.fridge.channels.air]\nfrom = "t"\nmax = 8\n'
+    (tmp_path / "config.toml").write_text(config)
+    alert = json.loads(replay("--json", "-c", tmp_path / "config.toml", tmp_path / "log.csv").stdout)
+    assert (alert["sensor"], alert["channels"], alert["kind"]) == ("fridge", ["air"], "limit")
+
+
+def test_a_short_file_is_not_called_healthy(tmp_path):
+    (tmp_path / "log.csv").write_text("time,t\n1773475200,9\n")
+    output = replay(tmp_path / "log.csv").stdout
+    assert "Too short" in output and "No incidents" not in output
+
+
+@pytest.mark.parametrize("sensitivity", ["0", "-1", "nan", "inf"])
+def test_the_sensitivity_is_a_positive_number(tank, sensitivity):
+    assert replay("--sensitivity", sensitivity, tank).exit_code == 2
+
+
+def test_a_missing_file_is_named(tmp_path):
+    result = replay(tmp_path / "none.csv")
+    assert result.exit_code == 1 and "none.csv: No such file" in result.stderr
