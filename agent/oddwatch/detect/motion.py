@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.detect.views import CYCLING, JUMP, LEVEL, NO_SCORE, ROUGH, SHIFT, SMOOTH, STAYS_HIGH, STAYS_LOW, STUCK
+from oddwatch.detect.views import CYCLING, JUMP, LEVEL, NO_SCORE, NOISE, ROUGH, SHIFT, STAYS_HIGH, STAYS_LOW, STUCK
 from oddwatch.jit import step
 from oddwatch.readings import Floats
 
@@ -15,13 +15,16 @@ LEVELS, STEPS, DISAGREEMENT = 5, 5, 7
 MOTION = np.dtype(
     [
         ("count", "i8"),
+        ("changes", "i8"),
         ("averages", "f8", len(AVERAGE_SPANS)),
         ("resolution", "f8"),  # the smallest step seen; 0 until the value has changed
+        ("step", "f8"),  # about the median of its recent changes
+        ("unchanged_seconds", "f8"),
         ("high_mark", "f8"),  # a cycle runs from one mark to the other and back
         ("low_mark", "f8"),
         ("is_high", "i8"),
-        ("unchanged", "f8"),  # seconds, as are the next four
-        ("since_high", "f8"),
+        ("unchanged", "f8"),  # readings
+        ("since_high", "f8"),  # seconds, as are the next three
         ("since_low", "f8"),
         ("this_cycle", "f8"),
         ("cycle", "f8"),
@@ -45,19 +48,26 @@ def observe(motion: Any, value: float, seconds: float, scores: Floats) -> None:
         scores[LEVEL + 2 * i], scores[LEVEL + 2 * i + 1] = averages[i], -averages[i]
     for i in range(2):
         averages[STEPS + i] += (abs(change) - averages[STEPS + i]) * max(1 / AVERAGE_SPANS[STEPS + i], youth)
-        scores[ROUGH + i] = averages[STEPS + i]
+    scores[ROUGH] = averages[STEPS]
     scores[JUMP], scores[JUMP + 1] = change, -change
     scores[SHIFT], scores[SHIFT + 1] = averages[1] - averages[3], averages[3] - averages[1]
 
     if change == 0:
-        motion.unchanged += seconds
+        motion.unchanged += 1
+        motion.unchanged_seconds += seconds
     else:
-        motion.unchanged = 0.0
+        motion.unchanged = motion.unchanged_seconds = 0.0
+        motion.changes += 1
+        pace = 1 + max(1 / 128, 2 / motion.changes)
+        motion.step = (
+            min(max(abs(change), motion.step / pace), motion.step * pace) if motion.changes > 2 else abs(change)
+        )
         if motion.resolution == 0 or abs(change) < motion.resolution:
             motion.resolution = abs(change)
     has_moved = motion.resolution > 0
-    scores[STUCK] = motion.unchanged if has_moved else NO_SCORE
-    scores[SMOOTH] = 1 / (averages[STEPS + 1] + motion.resolution / 2) if has_moved else NO_SCORE
+    scores[STUCK] = np.sqrt(motion.unchanged * motion.unchanged_seconds) if has_moved else NO_SCORE
+    noise = np.log(averages[STEPS + 1] + motion.step / 2)
+    scores[NOISE], scores[NOISE + 1] = (noise, -noise) if has_moved else (NO_SCORE, NO_SCORE)
     _follow_cycle(motion, seconds, scores)
 
 

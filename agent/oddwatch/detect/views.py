@@ -21,25 +21,24 @@ def _both(name: str, detector: str, span: int, margin: float) -> tuple[View, Vie
 
 
 TABLE = (
-    *_both("level", "level", 1, 1.0),
-    *_both("level", "level", 4, 1.0),
-    *_both("level", "level", 16, 1.0),
-    *_both("level", "level", 64, 1.0),
-    *_both("level", "level", 256, 1.5),
-    *_both("jump", "change", 1, 1.0),
-    *_both("shift", "change", 64, 1.0),
-    View("rough", "change", 8, 1.0),
-    View("rough", "change", 128, 1.0),
-    View("smooth", "change", 128, 3.0),
-    View("stuck", "rhythm", 1, 2.0),
-    View("stays_high", "rhythm", 1, 3.0),
+    *_both("level", "level", 1, 0.7),
+    *_both("level", "level", 4, 0.9),
+    *_both("level", "level", 16, 0.75),
+    *_both("level", "level", 64, 0.9),
+    *_both("level", "level", 256, 1.3),
+    *_both("jump", "change", 1, 1.5),
+    *_both("shift", "change", 64, 0.9),
+    View("rough", "change", 8, 1.1),
+    *_both("noise", "change", 128, 1.3),
+    View("stuck", "rhythm", 1, 1.8),
+    View("stays_high", "rhythm", 1, 2.0),
     View("stays_low", "rhythm", 1, 3.0),
-    View("cycling", "rhythm", 128, 2.0),
-    *_both("daily", "daily", 1, 1.5),
-    *_both("partner", "partner", 1, 2.0),
-    *_both("partner", "partner", 32, 2.0),
+    View("cycling", "rhythm", 128, 1.3),
+    *_both("daily", "daily", 1, 0.75),
+    *_both("partner", "partner", 1, 1.2),
+    *_both("partner", "partner", 32, 1.5),
     View("novelty", "novelty", 64, 1.0),
-    View("oesnn", "oesnn", 64, 1.5),
+    View("oesnn", "oesnn", 64, 1.6),
     View("vae4as", "vae4as", 32, 0.5),
     View("cheb_ma", "cheb_ma", 32, 0.5),
 )
@@ -59,7 +58,7 @@ def named(*names: str) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
     return np.array([view.name in names for view in TABLE])
 
 
-LEVEL, JUMP, SHIFT, ROUGH, SMOOTH = map(first, ("level", "jump", "shift", "rough", "smooth"))
+LEVEL, JUMP, SHIFT, ROUGH, NOISE = map(first, ("level", "jump", "shift", "rough", "noise"))
 STUCK, STAYS_HIGH, STAYS_LOW, CYCLING = map(first, ("stuck", "stays_high", "stays_low", "cycling"))
 DAILY, PARTNER, NOVELTY, OESNN, VAE4AS = map(first, ("daily", "partner", "novelty", "oesnn", "vae4as"))
 

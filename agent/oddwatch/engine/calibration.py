@@ -20,17 +20,36 @@ FIRST_BLOCK = 8  # readings
 WARM_UP = FIRST_BLOCK * BLOCKS // 2
 LONGEST_BLOCK = DAY  # past this, the oldest block is dropped instead
 
-USUAL_SHARE = 0.92  # of the peaks lie under the usual one
-TAIL = 1.0  # the margin grows with how much the peaks differ,
-BODY = 0.15  # with how far they lie from the centre,
-YOUTH = 4.0  # with how little history there is,
-WANDER = 1.5  # and, for levels, with how much of the channel's range is slow movement
-WANDER_YOUTH = 10.0
-WANDER_POWER = 2.0
-WANDER_OTHERS = 0.5
+USUAL_SHARE = 0.95  # of the peaks lie under the usual one
+TAIL = 1.2  # the margin grows with how much the peaks differ,
+BODY = 0.33  # with how far they lie from the centre,
+YOUTH = 2.0  # with how little history there is,
+WANDER = 0.6  # and, for levels, with how much of the channel's range is slow movement
+WANDER_YOUTH = 20.0
+WANDER_POWER = 2.53
+WANDER_OTHERS = 0.4
+RECORD = 0.5
+RECORD_CAP = 0.5
+CROWD = 1.12
+DRIFT_POWER = 2.15
+NOVELTY_SHARE = 0.83
+NOVELTY_BODY = 0.1
+NOVELTY_WANDER = 1.1
+NOVELTY_YOUTH = 0.03
+NOVELTY_DRIFT = 18.95
+WMODE = 0.0
+STEP_MARGIN = 1.1
+STEP_POWER = 0.6
+DAILY_YOUTH = 0.15
+YOUTH_OTHERS = 0.8
+NOVELTY_NOISE = 2.0
+NOVELTY_FAST = 0.8
+NOVELTY_TAIL = 0.06
+NOVELTY_RANGE = 0.04
+NOVELTY_CROWD = 0.5
 STEP_FLOOR = 1.1  # one step of the resolution is never news
 SHORTEST_STALL = 20.0  # periods
-EDGE = 0.25  # of the margin: a view is calm again under this
+EDGE = 0.42  # of the margin: a view is calm again under this
 HEADROOM = 0.25  # over an accepted score
 MARKS = 0.5  # of the way from the middle to the typical extremes
 
@@ -74,12 +93,14 @@ def _rank(calibration: Any, view: int) -> int:
     if count < 2:
         calibration.typical[view] = calibration.usual[view] = 0.0
         return 0
-    position = min(USUAL_SHARE * (count - 1), count - 2)  # never the highest, which may be one freak
+    position = min(
+        (NOVELTY_SHARE if view == views.NOVELTY else USUAL_SHARE) * (count - 1), count - 2
+    )  # never the highest, which may be one freak
     below = int(position)
     calibration.usual[view] = ranked[below] + (position - below) * (ranked[below + 1] - ranked[below]) * (
         position > below
     )
-    calibration.typical[view] = ranked[(count - 1) // 2]
+    calibration.typical[view], calibration.record[view] = ranked[(count - 1) // 2], ranked[count - 1]
     return count
 
 
@@ -92,23 +113,47 @@ def calibrate(channel: Any) -> None:
         counts[view] = _rank(calibration, view)
     for view in range(COUNT):
         centre[view] = (typical[view] - typical[view + SIGNS[view]]) / 2
-    whole = usual[LEVEL] + usual[LEVEL + 1]
-    wander = min(max(usual[SLOW] + usual[SLOW + 1], 0.0) / whole, 1.0) ** WANDER_POWER if whole > 0 else 0.0
+    wander = min(channel.slow_variance / channel.variance, 1.0) ** (WANDER_POWER / 2) if channel.variance > 0 else 0.0
+    if WMODE > 0:
+        wander = _slow_share(calibration, LEVEL + int(WMODE)) ** WANDER_POWER
+    drift = _slow_share(calibration, SLOW) ** DRIFT_POWER
     warm = calibration.blocks * calibration.block_size >= WARM_UP
 
     for view in range(COUNT):
         seen = counts[view] * calibration.block_size
-        ready = warm and 2 * counts[view] >= calibration.blocks and seen >= 4 * SPANS[view]
+        ready = warm and 2 * counts[view] >= calibration.blocks and seen >= 2 * SPANS[view]
         reach = usual[view] - centre[view]
-        margin = TAIL * (usual[view] - typical[view]) + BODY * reach
         youth = np.sqrt((SPANS[view] + 16) / max(seen, 1))
-        slowness = wander * (1.0 if IS_LEVEL[view] else WANDER_OTHERS)
-        margin *= 1 + YOUTH * youth + slowness * (WANDER + WANDER_YOUTH * youth)
+        if view == views.DAILY or view == views.DAILY + 1:
+            youth = max(youth, DAILY_YOUTH * np.sqrt(DAY / channel.age))
         high = usual[view]
         if view >= VAE4AS:  # the trainer has scaled these so that 1 is the peak of healthy history
             ready, high = True, max(high, 1.0)
             margin = high
+        elif view == views.NOVELTY:
+            margin = high * (
+                NOVELTY_BODY
+                + NOVELTY_WANDER * wander
+                + NOVELTY_YOUTH * youth * (1 + NOVELTY_DRIFT * drift)
+                + NOVELTY_CROWD * np.log(calibration.crowd)
+                + NOVELTY_FAST * max(np.log(300 / channel.period), 0.0)
+            )
+            margin += NOVELTY_TAIL * (usual[view] - typical[view]) + NOVELTY_RANGE * (
+                typical[LEVEL] + typical[LEVEL + 1]
+            )
+        else:
+            margin = TAIL * (usual[view] - typical[view]) + BODY * reach
+            margin *= (
+                1
+                + YOUTH * youth
+                + WANDER * wander * (1.0 if IS_LEVEL[view] else WANDER_OTHERS)
+                + WANDER_YOUTH * youth * drift * (1.0 if IS_LEVEL[view] else YOUTH_OTHERS)
+            )
+            high += RECORD * min(calibration.record[view] - high, RECORD_CAP * reach)
+            margin *= calibration.crowd ** (CROWD - 1)
         margin *= calibration.margins[view]
+        if IN_UNITS[view]:
+            margin = max(margin, STEP_MARGIN * channel.motion.step / SPANS[view] ** STEP_POWER)
         floor = centre[view] + _least_news(channel, view)
         if channel.age < calibration.accepted_until[view]:
             floor = max(floor, calibration.accepted[view] + HEADROOM * (calibration.accepted[view] - centre[view]))
@@ -124,13 +169,17 @@ def calibrate(channel: Any) -> None:
 def _least_news(channel: Any, view: int) -> float:
     if IN_UNITS[view]:
         return float(STEP_FLOOR * channel.motion.resolution)
+    if view == views.NOISE or view == views.NOISE + 1:
+        return 0.5
     if IS_TIMER[view]:
-        return float(SHORTEST_STALL * channel.period * (1 if view == STUCK else 3))
+        return float(SHORTEST_STALL * (np.sqrt(channel.period) if view == STUCK else 3 * channel.period))
     if view == views.NOVELTY:
-        steps = 0.0
-        for feature in range(SIZE):
-            steps += (STEP_FLOOR * channel.motion.resolution * channel.novelty.weights[feature]) ** 2
-        return float(np.sqrt(steps))
+        return float(
+            max(
+                2 * STEP_FLOOR * channel.motion.resolution,
+                NOVELTY_NOISE * np.exp(channel.calibration.centre[views.NOISE]),
+            )
+        )
     return 0.0
 
 
@@ -145,10 +194,6 @@ def _guide_detectors(channel: Any) -> None:
     motion.high_mark = middle + max(MARKS * (typical[LEVEL + 2] - middle), motion.resolution / 100)
     motion.low_mark = middle - max(MARKS * (typical[LEVEL + 3] + middle), motion.resolution / 100)
     whole = usual[LEVEL] + usual[LEVEL + 1] + motion.resolution
-    if whole > 0:
-        for feature in range(SIZE):
-            width = usual[LEVEL + 2 * feature] + usual[LEVEL + 2 * feature + 1] if feature < SIZE - 1 else usual[ROUGH]
-            channel.novelty.weights[feature] = 1 / (width + whole * NOVELTY_EVEN)
     if calibration.block_size == FIRST_BLOCK and calibration.blocks <= BLOCKS // 2:
         # A freak value in the warm-up opens no episode, so nothing else would take it out of the slow averages.
         for i in range(1, LEVELS):
@@ -159,4 +204,9 @@ def _guide_detectors(channel: Any) -> None:
                 motion.averages[i] = whole / 4
 
 
-NOVELTY_EVEN = 0.2
+@step
+def _slow_share(calibration: Any, view: int) -> float:
+    """How much of the channel's usual range is left in one of its averages."""
+    usual = calibration.usual
+    whole = usual[LEVEL] + usual[LEVEL + 1]
+    return float(min(max(usual[view] + usual[view + 1], 0.0) / whole, 1.0)) if whole > 0 else 0.0

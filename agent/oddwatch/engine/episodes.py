@@ -12,8 +12,13 @@ from oddwatch.engine.calibration import DAY, IS_TIMER
 from oddwatch.readings import Floats
 
 NEW_NORMAL_AFTER = 1.0  # days; sooner on a sensor that is younger than the episode
-LEARNED_UP_TO = 1.0  # evidence; what recurs often raises the bar by steps, but no one episode deafens a channel
-ROUTINE = 3  # episodes on consecutive days at the same hour; one a week later, or on the first day, counts twice
+LEARNED_UP_TO = 2.0  # evidence; what recurs often raises the bar by steps, but no one episode deafens a channel
+SPREAD = 0.0
+GROSS = 1.5
+BRIEF = 5.0
+MANY = 1.0
+FORCE = 0.0
+ON_TIME = 1800.0  # seconds
 ROUTINE_KEPT = 30 * DAY
 NEW_NORMAL_KEPT = 8.0  # days
 DISMISSED_KEPT = 400 * DAY
@@ -38,34 +43,44 @@ def evidence(channel: Any, scores: Floats) -> Floats:
 def open_episode(channel: Any) -> None:
     episode = channel["episode"]
     episode["open"], episode["opened_at"], episode["peaks"] = 1, channel["time"], channel["scores"]
-    episode["worst"] = episode["reported"] = evidence(channel, channel["scores"]).max()
-    episode["readings"] = episode["calm_readings"] = episode["calm_seconds"] = 0
-    episode["span"] = SPANS.max()
+    episode["worst"] = episode["reported"] = max(
+        np.delete(evidence(channel, channel["scores"]), views.NOVELTY).max(), 1
+    )
+    episode["loud"] = episode["changed"] = episode["readings"] = episode["calm_readings"] = episode["calm_seconds"] = 0
+    episode["span"], episode["late_peaks"] = SPANS.max(), views.NO_SCORE
+    episode["height"] = episode["reported"] = max(evidence(channel, channel["scores"])[views.named("level")].max(), 1)
     episode["deadline"] = channel["time"] + min(NEW_NORMAL_AFTER * DAY, max(2 * channel["age"], 3600))
     episode["deadline_readings"] = 50
+
+
+def is_grave(channel: Any) -> bool:
+    return bool(channel["episode"]["worst"] > GROSS and channel["episode"]["loud"] > BRIEF)
 
 
 def is_stuck(channel: Any) -> bool:
     return bool(channel["scores"][STUCK] > channel["calibration"]["bar"][STUCK])
 
 
-def unusual_peaks(channel: Any) -> Floats:
+def unusual_peaks(channel: Any, which: str = "peaks") -> Floats:
     """The episode's peaks in the views that it disturbed."""
-    peaks = channel["episode"]["peaks"]
+    peaks = channel["episode"][which]
     return np.where(peaks > channel["calibration"]["usual"], peaks, views.NO_SCORE)
 
 
-def recover(channel: Any, may_learn: bool) -> None:
+def recover(channel: Any, may_learn: bool, grave: bool) -> None:
     """End an episode that has passed, and take its echo out of the slow averages."""
     episode, calibration = channel["episode"], channel["calibration"]
     slow = episode["span"] < AVERAGE_SPANS
     channel["motion"]["averages"][slow] = episode["averages"][slow]
     _end(channel, episode["span"] < SPANS)
     if may_learn:
-        if _is_routine(channel):
-            accept(channel, unusual_peaks(channel), ROUTINE_KEPT)
+        _learn_routine(channel)
         ceiling = calibration["centre"] + LEARNED_UP_TO * (calibration["bar"] - calibration["centre"])
-        calibration["block"] = np.maximum(calibration["block"], np.minimum(episode["peaks"], ceiling))
+        learned = np.minimum(episode["peaks"], ceiling)
+        if grave:
+            learned[:] = views.NO_SCORE
+        calibration["block"] = np.maximum(calibration["block"], learned)
+        calibration["filled"] += int(FORCE * calibration["block_size"])
 
 
 def take_as_normal(channel: Any, peaks: Floats, seconds: float) -> None:
@@ -74,9 +89,11 @@ def take_as_normal(channel: Any, peaks: Floats, seconds: float) -> None:
     _end(channel, IS_TIMER)
 
 
-def accept(channel: Any, peaks: Floats, seconds: float) -> None:
+def accept(channel: Any, peaks: Floats, seconds: float, novel: bool = False) -> None:
     """Keep the bars above these peaks for so long, and for as long after as scores come near them."""
     calibration, age = channel["calibration"], channel["age"]
+    if seconds < DISMISSED_KEPT and not novel:  # novelty has learned it already
+        peaks = np.where(views.named("novelty"), views.NO_SCORE, peaks)
     standing = np.where(calibration["accepted_until"] > age, calibration["accepted"], views.NO_SCORE)
     calibration["accepted"] = np.maximum(standing, peaks)
     until = calibration["accepted_until"]
@@ -85,15 +102,28 @@ def accept(channel: Any, peaks: Floats, seconds: float) -> None:
 
 def _end(channel: Any, echoing: NDArray[np.bool_]) -> None:
     episode = channel["episode"]
+    calibration = channel["calibration"]
+    blocks = min(int(SPREAD * episode["readings"] / calibration["block_size"]), 3)
+    recent = calibration["peaks"][views.NOVELTY, calibration["blocks"] - blocks : calibration["blocks"]]
+    recent[:] = np.maximum(recent, episode["peaks"][views.NOVELTY] / 2)
+    calibration["block"][views.NOVELTY] = max(calibration["block"][views.NOVELTY], episode["peaks"][views.NOVELTY])
     episode["open"], episode["since"], episode["echoing"] = 0, channel["time"], 1
     episode["echoes"] |= echoing & (channel["scores"] > channel["calibration"]["edge"])
+    episode["echoes"][views.OESNN] = 200
 
 
-def _is_routine(channel: Any) -> bool:
-    episode = channel["episode"]
+def _learn_routine(channel: Any) -> None:
+    """Stop waking people for what happens again and again: on the first day, at one hour of the day, or weekly."""
+    episode, young = channel["episode"], channel["age"] < DAY
     fired = episode["peaks"] > channel["calibration"]["bar"]
-    days = (episode["opened_at"] - episode["streak_at"]) / DAY
-    counts = np.select([channel["age"] < DAY, abs(days - 7) < 0.05, abs(days - 1) < 0.05], [2, 2, 1], 0)
-    streak = np.where((counts > 0) & (episode["streak"] > 0), episode["streak"] + counts, 1)
-    episode["streak"][fired], episode["streak_at"][fired] = streak[fired], episode["opened_at"]
-    return bool(streak[fired].max(initial=0) >= ROUTINE)
+    days = (episode["opened_at"] - episode["past_starts"]) / DAY
+    alike = (episode["past_views"] & fired).any(axis=1)
+    on_time = alike & (abs(days - days.round()) < ON_TIME / DAY) & (days > 0.5) & (days < 8)
+    if young:
+        episode["first_day"] = np.maximum(episode["first_day"], unusual_peaks(channel))
+        if alike.any():
+            accept(channel, episode["first_day"], DISMISSED_KEPT / 400, True)
+    elif on_time.sum() >= 2 or (on_time & (days.round() == 7)).any():
+        accept(channel, unusual_peaks(channel), ROUTINE_KEPT, True)
+    oldest = episode["past_starts"].argmin()
+    episode["past_starts"][oldest], episode["past_views"][oldest] = episode["opened_at"], fired

@@ -23,7 +23,7 @@ _ORDER = (
     "cycling",
     "rough",
     "shift",
-    "smooth",
+    "noise",
 )
 _RANKS = np.array([_ORDER.index(view.name) if view.name in _ORDER else len(_ORDER) for view in TABLE]) * 1000 + SPANS
 _SHARED = views.named("partner")
@@ -105,8 +105,8 @@ def anomaly(channel: Any, unit: str, partner: str) -> Finding:
             words = f"cycles every {duration(1 / score)}, where it seldom takes under {duration(1 / max(usual, 1e-9))}"
         case "rough":
             words = f"is unusually restless: it moves {amount(score, unit)} a reading, seldom {amount(usual, unit)}"
-        case "smooth":
-            words = f"varies much less than usual, around {show(value)}"
+        case "noise":
+            words = f"varies much {'more' if view.sign > 0 else 'less'} than usual, around {show(value)}"
         case "vae4as":
             words = f"at {show(value)} does not fit the pattern that this sensor was trained on"
         case _:

@@ -68,6 +68,7 @@ class Memory:
     def add_channels(self, names: list[str]) -> None:
         new = np.zeros(len(names), CHANNEL)
         new["partner"], new["scores"], new["model_scores"] = -1, views.NO_SCORE, views.NO_SCORE
+        new["episode"]["first_day"] = views.NO_SCORE
         calibration = new["calibration"]
         calibration["block_size"], calibration["block"] = FIRST_BLOCK, views.NO_SCORE
         calibration["bar"] = calibration["edge"] = np.inf
@@ -129,6 +130,7 @@ class Memory:
         margins = [view.margin / gain if gain else np.inf for view, gain in zip(views.TABLE, gains, strict=True)]
         for column, (name, channel) in enumerate(zip(self.names, self.channels, strict=True)):
             rules = self.rules.channels.get(name, ChannelRules())
+            channel["calibration"]["crowd"] = len(self.names)
             channel["min"] = -np.inf if rules.min is None else rules.min
             channel["max"] = np.inf if rules.max is None else rules.max
             if not np.array_equal(channel["calibration"]["margins"], margins):

@@ -22,10 +22,12 @@ SHORTEST_SILENCE = 30.0
 FAILED_READS = 3  # in a row make a fault
 GOOD_READS = 10  # in a row clear a fault or a limit
 
-CALM_READINGS = 30.0  # in a row end an episode
+CALM_READINGS = 20.0  # in a row end an episode
 LONGEST_CYCLE = 3 * 3600.0  # a regular cycle up to this long must also pass calmly
-REGULAR = 0.3
-CLEARLY = 1.5  # evidence
+LINGER = 0.5
+UPSET = 60.0
+REGULAR = 0.24
+CLEARLY = 1.3  # evidence
 SETTLING = 60  # readings in which an episode shows how bad it is
 MUCH_WORSE = 5.0
 
@@ -68,7 +70,7 @@ def _scan(
 ) -> int:
     sensor.news = 0
     for row in range(start, len(times)):
-        time, calm = times[row], True
+        time, calm, upset = times[row], True, False
         _time_gap(sensor, time)
         for column in range(len(channels)):
             channel, value = channels[column], values[row, column]
@@ -89,6 +91,11 @@ def _scan(
             if len(trace):
                 _trace(channel, trace[row], column)
             calm &= not channel.episode.open
+            upset |= bool(channel.news & state.OPENED) or (channel.episode.open and channel.episode.readings < UPSET)
+        for column in range(len(channels)):
+            channel = channels[column]
+            if not (upset or channel.episode.open or not np.isfinite(values[row, column])):
+                _learn(channel)
         if len(channels) > 1:
             _pair(sensor, channels, products, calm)
         if sensor.news:
@@ -168,7 +175,7 @@ def _score(channel: Any, value: float, seconds: float, partner_value: float, err
     if learning and (channel.motion.resolution < resolution / 2 or (channel.motion.resolution > 0) > (resolution > 0)):
         calibrate(channel)  # the bars rest on the resolution
 
-    distance = novelty.score(channel.novelty, averages, learning)
+    distance = novelty.score(channel.novelty, averages)
     scores[NOVELTY] = distance if channel.novelty.count > 2 else NO_SCORE
     scores[OESNN] = NO_SCORE if np.isnan(error) else error
     scores[VAE4AS], scores[VAE4AS + 1] = channel.model_scores[0], channel.model_scores[1]
@@ -203,10 +210,10 @@ def _judge(channel: Any, seconds: float) -> None:
     if episode.echoing:
         episode.echoing = 0
         for view in range(COUNT):
-            if episode.echoes[view] and not NO_SCORE < scores[view] <= calibration.edge[view]:
+            if episode.echoes[view] > 1 or NO_SCORE < scores[view] <= calibration.edge[view]:
+                episode.echoes[view] = max(episode.echoes[view] - 1, 0)
+            if episode.echoes[view]:
                 scores[view], episode.echoing = NO_SCORE, 1
-            else:
-                episode.echoes[view] = 0
     if episode.open:
         _follow_episode(channel, seconds)
         return
@@ -217,10 +224,20 @@ def _judge(channel: Any, seconds: float) -> None:
     if fired:
         channel.news |= state.OPENED
         return
+    share = 1 / min(channel.motion.count, 32 * calibration.block_size)
+    now, slow = channel.motion.averages[0], (channel.motion.averages[1] + channel.motion.averages[2]) / 2
+    channel.mean += (now - channel.mean) * share
+    channel.variance += ((now - channel.mean) ** 2 - channel.variance) * share
+    channel.slow_variance += ((slow - channel.mean) ** 2 - channel.slow_variance) * share
     if not restless:
         episode.since = channel.time
     for i in range(len(motion.AVERAGE_SPANS)):
         episode.averages[i] = channel.motion.averages[i]
+
+
+@step
+def _learn(channel: Any) -> None:
+    scores, calibration = channel.scores, channel.calibration
     for view in range(COUNT):
         calibration.block[view] = max(calibration.block[view], scores[view])
     calibration.filled += 1
@@ -232,24 +249,37 @@ def _judge(channel: Any, seconds: float) -> None:
 def _follow_episode(channel: Any, seconds: float) -> None:
     scores, calibration, episode = channel.scores, channel.calibration, channel.episode
     episode.readings += 1
-    calm = True
+    calm, loud, needed = True, False, CALM_READINGS
+    late = 2 * channel.time >= episode.opened_at + episode.deadline
     for view in range(COUNT):
         episode.peaks[view] = max(episode.peaks[view], scores[view])
+        if late:
+            episode.late_peaks[view] = max(episode.late_peaks[view], scores[view])
         if episode.peaks[view] > calibration.bar[view]:
-            episode.worst = max(episode.worst, evidence(calibration, view, scores[view]))
+            if SEES_LEVEL[view]:
+                episode.height = max(episode.height, evidence(calibration, view, scores[view]))
+            if SPANS[view] <= episode.span and view != NOVELTY:
+                needed = max(needed, LINGER * SPANS[view])
+            if view != NOVELTY:
+                episode.worst = max(episode.worst, evidence(calibration, view, scores[view]))
+                loud |= scores[view] > calibration.bar[view] and SPANS[view] <= 8
             if SEES_LEVEL[view] and evidence(calibration, view, episode.peaks[view]) > CLEARLY:
                 episode.span = min(episode.span, SPANS[view])
             calm &= scores[view] <= calibration.edge[view] or SPANS[view] > episode.span
+    if calm and episode.span > 16 and episode.peaks[NOVELTY] > calibration.bar[NOVELTY]:
+        episode.changed = novelty.score_as_of(channel.novelty, episode.readings) > calibration.bar[NOVELTY]
+    if loud:
+        episode.loud = episode.readings
     episode.calm_readings = episode.calm_readings + 1 if calm else 0
     episode.calm_seconds = episode.calm_seconds + seconds if calm else 0.0
     regular = channel.motion.irregularity < REGULAR and channel.motion.cycle < LONGEST_CYCLE
-    if episode.calm_readings >= CALM_READINGS and not (regular and episode.calm_seconds < 1.5 * channel.motion.cycle):
+    if episode.calm_readings >= needed and not (regular and episode.calm_seconds < 1.5 * channel.motion.cycle):
         channel.news |= state.CALMED
     elif not calm and channel.time >= episode.deadline and episode.readings >= episode.deadline_readings:
         channel.news |= state.OUTLASTED
     elif episode.readings <= SETTLING:
-        episode.reported = episode.worst
-    elif episode.worst > MUCH_WORSE * episode.reported:
+        episode.reported = episode.height
+    elif episode.height > MUCH_WORSE * episode.reported:
         channel.news |= state.WORSENED
 
 

@@ -34,9 +34,13 @@ class Sensor:
         self.networks = Networks(None)
         self.heard_at: float | None = None  # the first tick after its latest reading
         self._dismissed: dict[str, bytes] = {}  # channels in an episode that the operator dismissed, with its peaks
+        self._trained: Trained | None = None
         self.install(trained)
 
     def install(self, trained: Trained) -> None:
+        if trained is self._trained:
+            return
+        self._trained = trained
         self.memory.tune(trained.tuning)
         self._gains = trained.tuning.gains
         if fingerprint(trained.models) != self.networks.key:
@@ -134,7 +138,7 @@ class Sensor:
     def shift_clock(self, seconds: float) -> None:
         self.memory.sensor["excused"] = 1
         episode = self.memory.channels["episode"]
-        for times in (episode["since"], episode["opened_at"], episode["deadline"], episode["streak_at"]):
+        for times in (episode["since"], episode["opened_at"], episode["deadline"], episode["past_starts"]):
             times += seconds
         self.memory.channels["changed_at"] += seconds
         self.heard_at = None if self.heard_at is None else self.heard_at + seconds
@@ -194,7 +198,7 @@ class Sensor:
         if channel["news"] & state.OPENED:
             episodes.open_episode(channel)
         if channel["news"] & (state.OPENED | state.WORSENED):
-            channel["episode"]["reported"] = channel["episode"]["worst"]
+            channel["episode"]["reported"] = max(channel["episode"]["height"], 1)
             return [] if name in self._dismissed or self._limit_covers(name, now) else self._report(channel, name, now)
         if not channel["news"] & (state.CALMED | state.OUTLASTED):
             return []
@@ -204,7 +208,14 @@ class Sensor:
         confirmed, peaks = bool(incident and incident.confirmed), episodes.unusual_peaks(channel)
         dismissed = self._dismissed.pop(name, None)
         if channel["news"] & state.CALMED:
-            episodes.recover(channel, may_learn=not confirmed)
+            involved = (
+                [self.memory.channels[self.memory.names.index(other)] for other in incident.alert.channels]
+                if incident
+                else [channel]
+            )
+            episodes.recover(
+                channel, not confirmed, any(map(episodes.is_grave, involved)) or len(involved) > episodes.MANY
+            )
             if dismissed:
                 episodes.accept(channel, peaks, episodes.DISMISSED_KEPT)
         elif dismissed:
@@ -215,7 +226,9 @@ class Sensor:
             channel["episode"]["deadline"] = now + 3600
             return []
         else:
-            episodes.take_as_normal(channel, peaks, episodes.NEW_NORMAL_KEPT * DAY)
+            episodes.take_as_normal(
+                channel, episodes.unusual_peaks(channel, "late_peaks"), episodes.NEW_NORMAL_KEPT * DAY
+            )
             if incident:
                 incident.adapted = True
         self.memory.recalibrate(column)
@@ -236,7 +249,7 @@ class Sensor:
         self.incidents.begin(
             "anomaly", "stuck" if episodes.is_stuck(channel) else "anomaly", name, finding, evidence, now
         )
-        if incident and channel["episode"]["worst"] > explain.WORTH_ESCALATING:
+        if incident and channel["episode"]["height"] > explain.WORTH_ESCALATING:
             return self.incidents.escalate("anomaly", name, finding, evidence, now, SPREAD_AFTER)
         return []
 

@@ -15,6 +15,7 @@ CALIBRATION = np.dtype(
         ("blocks", "i8"),
         ("block_size", "i8"),
         ("filled", "i8"),
+        ("crowd", "f8"),  # the sensor's channels, each of which is another chance of a false alert
         ("block", "f8", COUNT),  # the peaks of the block being filled
         ("margins", "f8", COUNT),  # the table's, after sensitivity and tuning
         ("accepted", "f8", COUNT),  # scores that were once unusual and have been taken as normal
@@ -22,6 +23,7 @@ CALIBRATION = np.dtype(
         ("centre", "f8", COUNT),
         ("typical", "f8", COUNT),  # the median peak
         ("usual", "f8", COUNT),  # a high peak
+        ("record", "f8", COUNT),  # the highest
         ("edge", "f8", COUNT),  # under this a view is calm
         ("bar", "f8", COUNT),  # over this it fires
         ("sorted", "f8", BLOCKS),
@@ -37,18 +39,23 @@ EPISODE = np.dtype(
         ("opened_at", "f8"),
         ("readings", "i8"),
         ("peaks", "f8", COUNT),
+        ("late_peaks", "f8", COUNT),  # in the second half of the time to the deadline
+        ("height", "f8"),
         ("worst", "f8"),  # the highest evidence, and how high it was when last reported
         ("reported", "f8"),
+        ("loud", "i8"),  # readings in which a quick view fired
         ("span", "i8"),  # of the quickest view that saw it clearly; slower ones only echo it
         ("calm_readings", "i8"),
         ("calm_seconds", "f8"),
         ("deadline", "f8"),  # when it becomes the new normal, given as many readings as the next field says
         ("deadline_readings", "i8"),
         ("averages", "f8", len(AVERAGE_SPANS)),  # as they were before it
-        ("echoes", "u1", COUNT),  # views that still echo the last episode, ignored until they calm down
+        ("changed", "i8"),  # calm only because novelty has learned it
+        ("echoes", "i8", COUNT),  # views that still echo the last episode, ignored until they calm down
         ("echoing", "i8"),
-        ("streak", "i8", COUNT),  # how routine each view's episodes have been, and when the last began
-        ("streak_at", "f8", COUNT),
+        ("past_starts", "f8", 8),  # of the latest episodes, and the views that fired in each
+        ("past_views", "u1", (8, COUNT)),
+        ("first_day", "f8", COUNT),  # the peaks of the first day's episodes
     ],
     align=True,
 )
@@ -61,6 +68,9 @@ CHANNEL = np.dtype(
         ("age", "f8"),  # seconds of readings; a reading counts as at least one
         ("period", "f8"),
         ("changed_at", "f8"),
+        ("mean", "f8"),
+        ("variance", "f8"),
+        ("slow_variance", "f8"),
         ("motion", MOTION),
         ("novelty", NOVELTY_STATE),
         ("daily", PROFILE),
@@ -96,6 +106,7 @@ SENSOR = np.dtype(
         ("gap_noticed", "f8"),
         ("pairings", "i8"),  # rows in the sums of products, and the row at which partners are next chosen
         ("review_at", "i8"),
+        ("upset", "i8"),  # some channel's episode has just begun, so the others must not learn either
         ("news", "i8"),
     ],
     align=True,
