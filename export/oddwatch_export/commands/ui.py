@@ -47,7 +47,8 @@ def command(
 
     with listen(port) as listener:
         bench = Bench(workspace, config, key, Executor(scheduler))
-        for note in bench.import_files(files, table)[1] if files else ():
+        sensors, notes = bench.import_files(files, table) if files else ([], [])
+        for note in notes:
             click.echo(printable(f"Note: {note}"), err=True)
         bench.start()
-        serve(bench, listener, not no_browser)
+        serve(bench, listener, sensors, not no_browser)

@@ -28,6 +28,13 @@ class DropZone:
             text("Drop CSV files here, or click to choose", "h3")
             text("A column of times, and a column for each channel. They stay on this computer.", "muted")
         self._results = box("contents")
+        # A file that misses the zone would otherwise be opened by the browser in place of the page.
+        ui.run_javascript(f"""
+            document.ondragover = (event) => event.preventDefault();
+            document.ondrop = (event) => {{
+                event.preventDefault();
+                runMethod({self._upload.id}, "addFiles", [event.dataTransfer.files]);
+            }};""")
 
     def _too_large(self) -> None:
         with self._results.clear():

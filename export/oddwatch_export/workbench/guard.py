@@ -23,8 +23,8 @@ HEADERS = [
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, port: int) -> None:
-        self._app, self._port = app, port
+    def __init__(self, app: ASGIApp, port: int, first_page: str) -> None:
+        self._app, self._port, self._first_page = app, port, first_page
         self._hosts = {f"{name}:{port}".removesuffix(":80") for name in (HOST, "localhost")}
         self.token = secrets.token_hex(16)
         self._tickets: list[str] = []
@@ -51,7 +51,7 @@ class Guard:
             if _same(scope["path"].removeprefix("/").partition("/")[0], self.token):
                 return self._app
             if scope["type"] == "http" and self._admits(parse_qs(scope["query_string"].decode("latin-1"))):
-                return RedirectResponse(f"/{self.token}/", 303)
+                return RedirectResponse(f"/{self.token}{self._first_page}", 303)
         return PlainTextResponse(REFUSAL, 403) if scope["type"] == "http" else _hang_up
 
     def _admits(self, query: dict[str, list[str]]) -> bool:

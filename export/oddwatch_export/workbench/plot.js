@@ -219,7 +219,7 @@ function channelOptions() {
     padding: [6, 0, 6, 0],
     scales: { y: { range: (_, min, max) => (min == null ? [0, 1] : uPlot.rangeNum(min, max, 0.05, true)) } },
     axes: [axis({ size: 0, space: 80, values: () => [] }), axis({ size: GUTTER, space: 22, values: (_, all) => all.map(figure) })],
-    series: [{}, edge, edge, { stroke: () => colour("reading"), width: 1.25, points: { show: false, size: 4, filter: alone } }],
+    series: [{}, edge, edge, { stroke: () => colour("reading"), width: 1, points: { show: false, size: 4, filter: alone } }],
     bands: [{ series: [1, 2], fill: () => colour("usual") }],
   };
 }
@@ -251,7 +251,7 @@ function paintEvidence(chart) {
     });
     strongest.forEach((value, x) => {
       if (value < 0.2) return;
-      [ctx.globalAlpha, ctx.fillStyle] = value >= 1 ? [1, over] : [value ** 2, near];
+      [ctx.globalAlpha, ctx.fillStyle] = value >= 1 ? [1, over] : [value ** 4, near];
       bar(x, 1);
     });
   });

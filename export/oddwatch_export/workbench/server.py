@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import logging
 import socket
 import threading
 import webbrowser
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -18,6 +20,8 @@ from oddwatch_export.workbench.deploy_page import deploy_page
 from oddwatch_export.workbench.fleet_page import fleet_page
 from oddwatch_export.workbench.guard import HOST, Guard
 from oddwatch_export.workbench.sensor_page import sensor_page
+from oddwatch_export.workbench.widgets import sensor_address
+from oddwatch_export.workspace.workspace import FILES
 
 ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24"><path d="M1 15h6l3-11 4 17 3-6h6" fill="none"
 stroke="#2f6fde" stroke-width="3" stroke-linejoin="round"/></svg>"""
@@ -30,15 +34,17 @@ def listen(port: int) -> socket.socket:
         raise OddwatchError(f"Cannot listen on port {port}: {error.strerror}. Name another with --port.") from error
 
 
-def serve(bench: Bench, listener: socket.socket, browser: bool) -> None:
-    """Until Ctrl-C."""
+def serve(bench: Bench, listener: socket.socket, files: Sequence[str], browser: bool) -> None:
+    """Until Ctrl-C. `files` are the sensors that the command line brought; a single one is shown at once."""
     outer = FastAPI(openapi_url=None)
-    guard = Guard(outer, listener.getsockname()[1])
+    guard = Guard(outer, listener.getsockname()[1], sensor_address(FILES, files[0]) if len(files) == 1 else "/")
     ui.page("/")(lambda: fleet_page(bench))
     ui.page("/deploy")(lambda: deploy_page(bench))
     ui.page("/sensor")(lambda node="", name="", tab="": sensor_page(bench, node, name, tab))
     ui.add_css(Path(__file__).with_name("style.css"), shared=True)
     ui.button.default_props("no-caps unelevated")
+    # The page shows these, and they need no traceback.
+    logging.getLogger("nicegui").addFilter(lambda record: not isinstance(record.msg, OddwatchError))
 
     def announce() -> None:
         click.echo(f"The workbench is at {guard.address()}\nPress Ctrl-C to stop it.")
