@@ -3,16 +3,11 @@
 import contextlib
 import subprocess
 import sys
-import sysconfig
 import time
 from pathlib import Path
 
 from oddwatch.errors import OddwatchError
 from oddwatch_sim.broker import listening
-
-
-def installed(name: str) -> Path:
-    return Path(sysconfig.get_path("scripts")) / name
 
 
 class Programs(contextlib.ExitStack):

@@ -1,14 +1,17 @@
 """Runs the boards, listens to the broker and draws the screen, for as long as the story says."""
 
 import re
+import shlex
+import sysconfig
 import time
 from collections.abc import Callable
+from pathlib import Path
 from queue import SimpleQueue
 
 import msgspec
 from rich.console import Group
 from rich.live import Live
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from oddwatch.errors import OddwatchError
@@ -43,9 +46,13 @@ class Stage:
         self._began = time.monotonic()
 
     def say(self, text: str, style: str = "") -> None:
-        line = Table.grid(padding=(0, 2))
+        line = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
         line.add_row(Text(f"{time.monotonic() - self._began:3.0f} s", "dim"), Text(printable(text), style))
         self._live.console.print(line)
+
+    def start(self, name: str, program: str, *arguments: str) -> None:
+        self.say(shlex.join([program, *arguments]), "cyan")
+        self.programs.start(name, Path(sysconfig.get_path("scripts")) / program, *arguments)
 
     def run_until(self, done: Callable[[], object], what: str, rate: float) -> None:
         """Meanwhile the cold room sends `rate` readings a second."""

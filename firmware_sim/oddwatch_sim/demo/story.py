@@ -1,7 +1,6 @@
 """What the demo shows, in order."""
 
 import contextlib
-import shlex
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +14,7 @@ from oddwatch.publish.link import Link, Message
 from oddwatch.updates.signing import create_key, public_key
 from oddwatch_sim.broker import LOOPBACK, free_port
 from oddwatch_sim.demo.plant import HERO, Plant
-from oddwatch_sim.demo.programs import Programs, installed
+from oddwatch_sim.demo.programs import Programs
 from oddwatch_sim.demo.stage import FILTERS, NODE, Stage
 from oddwatch_sim.machines import DAY
 
@@ -30,16 +29,15 @@ def set_stage() -> Iterator[Stage]:
         programs.start_broker(port)
         inbox: SimpleQueue[Message] = SimpleQueue()
         programs.enter_context(Link(broker, FILTERS, inbox.put))
-        plant = programs.enter_context(contextlib.closing(Plant(programs.folder / "cold_room", broker.url)))
+        plant = programs.enter_context(contextlib.closing(Plant(programs.folder / HERO, broker.url)))
         yield Stage(programs, plant, inbox, programs.enter_context(Live(auto_refresh=False, transient=True)))
 
 
 def show_the_device(stage: Stage, *options: str) -> None:
     plant = stage.plant
-    words = ["oddwatch", "run", "--serial", "cold_room", "--broker", plant.broker, "--topic", "sensors/#"]
-    stage.say("Starting a broker and the agent, with no config and no training:")
-    stage.say(shlex.join(words), "cyan")
-    stage.programs.start("agent", installed(words[0]), *words[1:], "--node", NODE, "--state", "state", *options)
+    stage.say("A broker is up. The agent starts with no config and no training:")
+    sources = "--serial", HERO, "--broker", plant.broker, "--topic", "sensors/#"
+    stage.start("agent", "oddwatch", "run", *sources, "--node", NODE, "--state", "state", *options)
     stage.run_until(lambda: stage.status.online and plant.serial.is_open, "starting; the first start compiles", 0)
 
     stage.say("Three boards report, faster than real time: one on a serial port, two over MQTT.")
@@ -52,14 +50,13 @@ def show_the_whole_loop(stage: Stage) -> None:
     show_the_device(stage, "--trust", public_key(create_key(stage.programs.folder / "demo.key")))
     stage.run_for(500, "all is well again", FAST)
 
-    words = ["oddwatch-export", "serve", "--broker", stage.plant.broker, "--key", "demo.key"]
     stage.say("A workstation is switched on:", "bold")
-    stage.say(shlex.join(words), "cyan")
-    stage.programs.start("workstation", installed(words[0]), *words[1:], "--workspace", "workspace", "--every", "2s")
+    options = "--broker", stage.plant.broker, "--key", "demo.key", "--workspace", "workspace", "--every", "2s"
+    stage.start("workstation", "oddwatch-export", "serve", *options)
     retrain(stage)
 
     stage.say("The cold room's thermostat ages, and over a day the room settles a little warmer.", "bold")
-    stage.plant.boards[HERO].simulation.begin("drift", DAY, size=0.4)
+    stage.plant.boards[HERO].simulation.begin("drift", DAY, size=0.3)
     retrain(stage)
 
     stage.run_for(400, "the new models are at work", FAST)
