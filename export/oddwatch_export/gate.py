@@ -13,7 +13,7 @@ from oddwatch.readings import Readings
 from oddwatch.text import duration
 from oddwatch_export.labels import Mark, marked, stretches
 from oddwatch_export.metrics import WEEK, waking_rows
-from oddwatch_export.tuning.judge import Scorecard, judge, make_trial
+from oddwatch_export.tuning.judge import Scorecard, Trial, judge, make_trial
 from oddwatch_export.tuning.objective import CHANCE, sign_test
 
 FEWEST_LATER = 200  # healthy readings
@@ -80,11 +80,23 @@ def compare(
 
     old, new = replay(deployed), replay(candidate)
     loss, gain = _loss(old, new), _gain(old.card, new.card)
-    if not gain and candidate.models and (stale or not deployed.models) and new.card.found >= old.card.found:
-        # Injected faults are a sample of what can go wrong. On a tie, models that fit are worth more than none that do.
-        gain = f"it does as well, and {'the deployed models no longer fit' if deployed.models else 'adds the models'}"
+    if not loss and _false_after_swap(deployed, candidate, trial, since) > old.card.false_alerts:
+        loss = "it raises false alerts on taking over from what is deployed"
+    if not gain and candidate.models and (stale or not deployed.models):
+        # Injected faults are only a sample of what can go wrong, so a draw goes to the side with models that fit.
+        merit = "the deployed models no longer fit" if deployed.models else "it adds the models"
+        gain = f"the figures are level within chance, and {merit}"
     reason = f"Worse: {loss}." if loss else f"Better: {gain}." if gain else "No better than what is deployed."
     return Verdict(bool(gain and not loss), bool(loss), reason, since, readings, old, new)
+
+
+def _false_after_swap(deployed: Trained, candidate: Trained, trial: Trial, since: float) -> int:
+    """An engine that starts with a model gets used to its scores, however wrong. A node meets it in mid-run."""
+    history = trial.history
+    engine = Engine("gate", trained={history.sensor: deployed})
+    engine.feed(history[history.times < since])
+    engine.install({history.sensor: candidate})
+    return int(trial.healthy[waking_rows(engine.feed(history[history.times >= since]), history)].sum())
 
 
 def _loss(old: Side, new: Side) -> str | None:
@@ -96,7 +108,8 @@ def _loss(old: Side, new: Side) -> str | None:
         return "it raises more false alerts"
     if new.card.in_alarm > old.card.in_alarm + LONGER_IN_ALARM:
         return "it spends more healthy time in alarm"
-    if new.card.found < TRADE * old.card.found:
+    traded = new.card.false_alerts < old.card.false_alerts
+    if new.card.found < TRADE * old.card.found or (not traded and _finds_more(old.card, new.card)):
         return "it finds fewer faults"
     return None
 
@@ -106,7 +119,10 @@ def _gain(old: Scorecard, new: Scorecard) -> str | None:
         return "it finds a confirmed fault that is missed now"
     if new.false_alerts < old.false_alerts:
         return "it raises fewer false alerts"
-    pairs = list(zip(new.faults, old.faults, strict=True))
-    if sign_test(pairs.count((True, False)), pairs.count((False, True))) <= CHANCE:
-        return "it finds more faults"
-    return None
+    return "it finds more faults" if _finds_more(new, old) else None
+
+
+def _finds_more(one: Scorecard, other: Scorecard) -> bool:
+    """Of the injected faults, and by more than chance would give."""
+    pairs = list(zip(one.faults, other.faults, strict=True))
+    return sign_test(pairs.count((True, False)), pairs.count((False, True))) <= CHANCE

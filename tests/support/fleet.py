@@ -1,14 +1,18 @@
 """Bundles, keys and nodes for tests of updates. The models come from a stored bundle, so no test here needs torch."""
 
 import functools
+import io
 import json
+import random
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
 
 from oddwatch.engine import Trained, Tuning
-from oddwatch.updates.bundle import pack, unpack
+from oddwatch.protocol.alerts import Alert, moment
+from oddwatch.updates.bundle import LARGEST_UNPACKED, archive, pack, unpack
 from oddwatch_sim.simulation import Simulation
 from support.node import wait_for_report
 
@@ -26,8 +30,9 @@ def tuned(gain=1.0):
     return pack({PUMP: Trained(Tuning(gains={"oesnn": gain}))})
 
 
-def with_models(sensors=(PUMP,)):
-    return pack(dict.fromkeys(sensors, stored_pump()))
+@functools.cache
+def with_models(*others):
+    return pack(dict.fromkeys((PUMP, *others), stored_pump()))
 
 
 def with_files(**files):
@@ -62,3 +67,38 @@ class Pump:
 
     def readings(self):
         return wait_for_report(self.agent)["by_name"].get(PUMP, {"readings": 0})["readings"]
+
+
+def members(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as zipped:
+        return {name: zipped.read(name) for name in zipped.namelist()}
+
+
+@functools.cache
+def expanding():
+    return archive(members(tuned()) | {"0/zeros": bytes(LARGEST_UNPACKED + 1)})
+
+
+def naming_a_file(name):
+    """A bundle whose first model has its largest weights in a file of this name, and what that file would hold."""
+    import onnx
+
+    model = onnx.load_from_string(stored_pump().models.files["vae4as.onnx"])
+    weights = max(model.graph.initializer, key=lambda tensor: len(tensor.raw_data))
+    content = weights.raw_data
+    onnx.external_data_helper.set_external_data(weights, name)
+    weights.ClearField("raw_data")
+    return with_files(vae4as=model.SerializeToString()), content
+
+
+def alert(id, state="raised", time=0.0, since=0.0, **fields):
+    usual = {"node": "pi", "sensor": "pump", "channels": ("flow",), "kind": "anomaly", "severity": "warning"}
+    usual |= {"message": "It is odd.", "value": None, "expected": None, "evidence": {}}
+    return Alert(id=id, state=state, time=moment(time), since=moment(since), **usual | fields)
+
+
+def bulky(size):
+    """A bundle that no compression makes smaller than this."""
+    models = stored_pump().models
+    padded = replace(models, files=models.files | {"padding": random.Random(0).randbytes(size)})
+    return pack({PUMP: Trained(models=padded)})

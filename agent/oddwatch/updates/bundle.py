@@ -159,6 +159,7 @@ def _unpack(data: bytes, name: str) -> Bundle:
         if _sha256(data[:-SEAL]).encode() != data[-SEAL:]:
             raise ValueError("its checksum does not match")
         manifest = msgspec.json.decode(text, type=Manifest)
+        msgspec.msgpack.encode(manifest)  # JSON allows integers beyond 64 bits, which the engine cannot take
         listed = [MANIFEST, *(member for entry in manifest.sensors.values() for member in entry.files)]
         if sorted(listed) != sorted(zipped.namelist()):
             raise ValueError("its files are not those that its manifest lists")

@@ -49,7 +49,9 @@ class Probation(Struct):
             return f"It raised {len(sensors)} incidents that the online detectors did not see."
         for incident, readings in self.early.items():
             if status(self.blamed[incident]).readings - readings >= LASTING:
-                return f"It has found {self.blamed[incident]} odd since it came, and the online detectors have not."
+                return (
+                    f"Its alert on {self.blamed[incident]} came at once and lasted; the online detectors saw nothing."
+                )
         return None
 
     def forget(self, sensor: str) -> None:

@@ -171,6 +171,7 @@ class UpdatesService(Service):
         memory.answered -= changed
         self._counted, self._reviewed_readings = time.monotonic(), -1
         self._remember()
+        self.host.save()
         self._review()
         self._publish()
         self.host.status_changed()
@@ -209,11 +210,13 @@ class UpdatesService(Service):
         """A crash or a hang in native code leaves a trace. A power cut leaves none, and is not the bundle's fault."""
         path = self.host.config.state / CRASH_LOG
         with contextlib.suppress(OSError):
-            if trace := path.read_text(errors="replace"):
-                log.error("The last run ended in a crash:\n%s", trace[:4000])
-                if self._memory.probation and self._memory.bundle == self._shelf.record.active:
-                    self._shelf.roll_back("The agent crashed or hung while it was on probation.")
-                path.unlink()
+            if path.stat().st_size:
+                log.error(
+                    "The last run crashed. Its trace is in %s.", path.replace(path.with_name(f"last-{CRASH_LOG}"))
+                )
+                active = self._shelf.record.active
+                if active and (self._memory.probation or self._memory.bundle != active):
+                    self._shelf.roll_back("The agent crashed or hung while the bundle was on probation.")
 
     def _review(self) -> None:
         self._reviewed = time.monotonic()

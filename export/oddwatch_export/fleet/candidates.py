@@ -22,6 +22,8 @@ from oddwatch_export.training import MOST_VALUES, train_sensor
 from oddwatch_export.workspace.workspace import Workspace
 
 FEWEST_EARLIER = 400  # healthy readings
+DAY = 86_400.0
+FEWEST_ON_DRIFT = 1000
 LATER_SHARE = 0.25  # of the healthy history
 LATER_SHARE_ON_DRIFT = 0.2  # of what is new, so that most of the new behaviour is trained on
 
@@ -65,9 +67,20 @@ def propose(
     progress: Callable[[tuple[str, str], str, float], object] = quietly,
     cancel: threading.Event | None = None,
     seed: int = 0,
+    done: Callable[[str, str, Candidate | OddwatchError], object] = quietly,
 ) -> dict[str, Proposal]:
-    """`wanted` names nodes, their sensors, and why each asked if it did. Progress comes by (node, sensor)."""
+    """`wanted` names nodes, their sensors, and why each asked if it did. Progress comes by (node, sensor),
+    and `done` hears of each sensor as it ends."""
     proposals = {node: Proposal(node, None) for node in wanted}
+
+    def settle(node: str, sensor: str, outcome: Candidate | OddwatchError) -> None:
+        if isinstance(outcome, OddwatchError):
+            proposals[node].failures[sensor] = outcome
+        else:
+            proposals[node].candidates[sensor] = outcome
+            if not outcome.verdict.passed:
+                workspace.record(node, "not better", None, f"{sensor}: {outcome.verdict}")
+        done(node, sensor, outcome)
 
     def jobs() -> Iterator[tuple[tuple[str, str], Callable[..., Candidate]]]:
         for node, needs in wanted.items():
@@ -75,7 +88,8 @@ def propose(
             try:
                 proposal.deployed = deployed_on(workspace, node)
             except OddwatchError as error:
-                proposal.failures = dict.fromkeys(needs, error)
+                for sensor in needs:
+                    settle(node, sensor, error)
                 continue
             for sensor, need in needs.items():
                 history = workspace.history(node, sensor, most_values=MOST_VALUES)
@@ -83,12 +97,7 @@ def propose(
                 yield (node, sensor), functools.partial(train_candidate, *arguments)
 
     for (node, sensor), outcome in executor.run(jobs(), progress, cancel):
-        if isinstance(outcome, OddwatchError):
-            proposals[node].failures[sensor] = outcome
-            continue
-        proposals[node].candidates[sensor] = outcome
-        if not outcome.verdict.passed:
-            workspace.record(node, "not better", None, f"{sensor}: {outcome.verdict}")
+        settle(node, sensor, outcome)
     return proposals
 
 
@@ -169,6 +178,8 @@ def _training_rows(history: Readings, marks: Sequence[Mark], deployed_on: Traine
             f"are {new}. Try again when there are more."
         )
     stop = len(healthy) - later
-    # After drift, older history only shows how things no longer are.
-    start = max(stop - max(new - later, deployed_on.readings), 0) if drift and deployed_on else 0
+    start = 0
+    if drift:  # older history shows how things no longer are, so it only fills up to a whole day
+        day = DAY / max(float(np.median(np.diff(history.times))), 0.001)
+        start = max(stop - max(new - later, FEWEST_ON_DRIFT, int(day)), 0)
     return slice(healthy[start] if start else 0, int(np.searchsorted(history.times, history.times[healthy[stop]])))

@@ -77,7 +77,7 @@ class Conversation:
             payload = sign(self._key, Order(self.node, self._counter, action))
             self._orders.add(order_id(payload))
             sent = self.send(control.orders(self.node), payload)
-            heard = self.hear(pause if sent else POLL, stale=order_id(payload))
+            heard = self.hear(min(pause, self.patience) if sent else POLL, stale=order_id(payload))
             if isinstance(heard, Reply) and heard.state != "stale":
                 return heard
             if heard is None and sent:
@@ -93,7 +93,7 @@ class Conversation:
         while time.monotonic() < deadline:
             check(self._cancel)
             try:
-                message = self._inbox.get(timeout=POLL)
+                message = self._inbox.get(timeout=min(seconds, POLL))
                 if message.topic != control.replies(self.node):
                     if (part := Part.decode(message.payload)).whole.hex() == page:
                         return part

@@ -11,7 +11,7 @@ from oddwatch.errors import OddwatchError
 from oddwatch.protocol.control import NEEDS, Need, Updates
 from oddwatch.text import duration, printable
 from oddwatch_export.executor import Cancelled, Executor
-from oddwatch_export.fleet.candidates import Proposal, propose
+from oddwatch_export.fleet.candidates import Candidate, Proposal, propose
 from oddwatch_export.fleet.conversation import Controller
 from oddwatch_export.fleet.pull import pull
 from oddwatch_export.fleet.push import AT_ONCE, WATCH, Parcel, roll_out
@@ -60,8 +60,8 @@ class Server:
         with ThreadPoolExecutor(AT_ONCE) as pool:
             ready = dict(zip(due, pool.map(self._prepare, due, due.values()), strict=True))
         wanted = {node: needs for node, needs in ready.items() if needs}
-        proposals = propose(self.workspace, wanted, self.executor, cancel=self.stop) if wanted else {}
-        parcels = {node: parcel for node, proposal in proposals.items() if (parcel := self._conclude(proposal))}
+        proposals = propose(self.workspace, wanted, self.executor, cancel=self.stop, done=_tell) if wanted else {}
+        parcels = {node: parcel for node, proposal in proposals.items() if (parcel := _parcel(proposal))}
         failures = [error for proposal in proposals.values() for error in proposal.failures.values()]
         well = None not in ready.values() and all(isinstance(error, TooLittleHistory) for error in failures)
         for node, outcome in roll_out(self.controller, self.workspace, parcels, self.watch, cancel=self.stop):
@@ -108,19 +108,6 @@ class Server:
         self.workspace.record_attempts(node, waiting)
         return ready
 
-    def _conclude(self, proposal: Proposal) -> Parcel | None:
-        for sensor, error in proposal.failures.items():
-            _say(proposal.node, f"{sensor}: {error}", warn=not isinstance(error, TooLittleHistory))
-        for sensor, candidate in proposal.candidates.items():
-            _say(proposal.node, f"{sensor}: {' '.join(candidate.notes)}")
-            _say(proposal.node, f"{sensor}: {candidate.verdict}")
-        try:
-            return proposal.parcel()
-        except OddwatchError as error:
-            _say(proposal.node, error, warn=True)
-            proposal.failures |= dict.fromkeys(proposal.candidates, error)
-            return None
-
     def _count_attempts(self, proposal: Proposal, needs: Mapping[str, Need], updates: Updates) -> None:
         extents, before = self.workspace.sensors(proposal.node), self.workspace.attempts(proposal.node)
         attempts = {}
@@ -130,6 +117,23 @@ class Server:
             judged = sensor in proposal.candidates  # a failure may pass, so the same history is worth another try
             attempts[sensor] = Attempt(time.time(), extents[sensor].last if judged else 0.0, request, tries + judged)
         self.workspace.record_attempts(proposal.node, attempts)
+
+
+def _tell(node: str, sensor: str, outcome: Candidate | OddwatchError) -> None:
+    if isinstance(outcome, OddwatchError):
+        _say(node, f"{sensor}: {outcome}", warn=not isinstance(outcome, TooLittleHistory))
+    else:
+        _say(node, f"{sensor}: {' '.join(outcome.notes)}")
+        _say(node, f"{sensor}: {outcome.verdict}")
+
+
+def _parcel(proposal: Proposal) -> Parcel | None:
+    try:
+        return proposal.parcel()
+    except OddwatchError as error:  # past a limit of the bundle
+        _say(proposal.node, error, warn=True)
+        proposal.failures |= dict.fromkeys(proposal.candidates, error)
+        return None
 
 
 def _request(need: Need, updates: Updates) -> str:

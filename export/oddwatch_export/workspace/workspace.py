@@ -68,16 +68,18 @@ class Workspace:
         query = """SELECT channels, times, content FROM history
                    WHERE node = ? AND sensor = ? AND last >= ? AND first <= ? ORDER BY last DESC, rowid DESC"""
         blocks: list[Readings] = []
-        count = 0
+        count, enough_from = 0, -math.inf
         with database.transaction(self.folder) as connection:
             for channels, stamps, content in connection.execute(query, (node, sensor, start, end)):
                 times = np.frombuffer(stamps, "<f8")
+                if times.max() < enough_from:  # blocks can overlap in time, so counting alone would leave holes
+                    break
                 values = np.frombuffer(content, "<f8").reshape(len(times), -1)
                 block = Readings(sensor, tuple(json.loads(channels)), times, values)
                 blocks.append(block[(times >= start) & (times <= end)])
                 count += blocks[-1].values.size
-                if 0 < most_values <= count:
-                    break
+                if 0 < most_values <= count and enough_from == -math.inf:
+                    enough_from = min(block.times.min(initial=math.inf) for block in blocks)
         if not blocks:
             return Readings(sensor, (), np.empty(0), np.empty((0, 0)))
         history = _in_order(blocks[::-1])
@@ -90,6 +92,12 @@ class Workspace:
         with database.transaction(self.folder) as connection:
             connection.execute("DELETE FROM history WHERE node = ? AND sensor = ?", (node, readings.sensor))
             _insert(connection, node, _in_order([kept, readings]) if len(kept) else readings)
+
+    def forget(self, node: str, sensor: str) -> None:
+        """Drop all that is kept of a sensor. A pull does not bring it back."""
+        with database.transaction(self.folder) as connection:
+            for table in ("history", "alerts", "feedback", "marks", "attempts"):
+                connection.execute(f"DELETE FROM {table} WHERE node = ? AND sensor = ?", (node, sensor))
 
     def cursor(self, node: str) -> Cursor:
         rows = self._run("SELECT cursor FROM cursors WHERE node = ?", node)

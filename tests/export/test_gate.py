@@ -1,0 +1,59 @@
+import re
+
+import pytest
+
+from oddwatch.engine import DETECTORS, Trained, Tuning
+from oddwatch_export import gate
+from oddwatch_export.gate import TooLittleHistory, compare
+from oddwatch_export.labels import Mark
+from oddwatch_sim.simulation import simulate
+from support.fleet import PUMP, jumpy, stored_pump
+
+DEAF = Trained(Tuning(gains=dict.fromkeys(DETECTORS, 0.0)))
+NERVOUS = Trained(Tuning(gains=dict.fromkeys(DETECTORS, 50.0)))
+HEALTHY, _ = simulate("pump", 2000, sensor=PUMP, seed=2)
+CUT = HEALTHY.times[1399]
+
+
+@pytest.fixture(autouse=True)
+def fewer_faults(monkeypatch):
+    monkeypatch.setattr(gate, "FAULTS", 18)
+
+
+def test_a_candidate_that_finds_more_passes_and_the_verdict_gives_the_figures():
+    verdict = compare(DEAF, Trained(), HEALTHY, [], CUT)
+    found = verdict.candidate.card.found
+    assert verdict.passed
+    assert str(verdict).startswith(f"Better: it finds more faults. On 600 later readings (50 min) it found {found} of")
+
+
+@pytest.mark.parametrize(
+    ("candidate", "why"),
+    [(lambda: DEAF, "fewer faults"), (lambda: NERVOUS, "alarm|false alerts"), (jumpy, "false alerts")],
+)
+def test_a_worse_candidate_is_rejected_even_when_the_deployed_models_are_stale(candidate, why):
+    verdict = compare(stored_pump(), candidate(), HEALTHY, [], CUT, stale=True)
+    assert (verdict.passed, verdict.worse) == (False, True)
+    assert re.match(f"Worse: .*({why})", verdict.reason)
+
+
+def test_a_draw_goes_to_the_deployed_side_unless_its_models_are_stale():
+    draw = compare(stored_pump(), stored_pump(), HEALTHY, [], CUT)
+    assert (draw.passed, draw.worse) == (False, False)
+    assert compare(stored_pump(), stored_pump(), HEALTHY, [], CUT, stale=True).passed
+
+
+def test_the_operators_feedback_counts_wherever_it_lies():
+    history, (truth,) = simulate("pump", 2000, ["dry_run@1h+3m"], sensor=PUMP, seed=2)
+    start, end = truth.start.timestamp(), truth.end.timestamp()
+    missed = compare(Trained(), DEAF, history, [Mark(PUMP, start, end, "fault")], CUT)
+    assert "misses a confirmed fault" in missed.reason
+    nagging = compare(DEAF, Trained(), history, [Mark(PUMP, start, end, "normal")], CUT)
+    assert "the operator said that all was normal" in nagging.reason
+
+
+def test_history_that_was_trained_on_or_lies_in_an_incident_decides_nothing():
+    with pytest.raises(TooLittleHistory, match="there are 0"):
+        compare(DEAF, Trained(), HEALTHY, [], HEALTHY.times[-1])
+    with pytest.raises(TooLittleHistory, match="there are 100"):
+        compare(DEAF, Trained(), HEALTHY, [Mark(PUMP, HEALTHY.times[1500], float("inf"), "ignore")], CUT)
