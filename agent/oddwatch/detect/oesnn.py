@@ -23,7 +23,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The bounds are checked on decoding, so that a bundle cannot size the state at will."""
 
     window: Annotated[int, Meta(ge=2, le=5000)] = 180  # W
-    epsilon: Annotated[float, Meta(ge=0, le=100)] = 5.0  # deviations above the mean error that make a flag
+    epsilon: Annotated[float, Meta(ge=0, le=100)] = 10.0  # deviations above the mean error that make a flag
     inputs: Annotated[int, Meta(ge=3, le=50)] = 10  # nGRFs
     outputs: Annotated[int, Meta(ge=1, le=200)] = 16  # NOsize; ten inputs have only 16 firing orders
     similarity: Share = 0.15  # SIM, as a share of the largest distance between two weight vectors
@@ -174,77 +174,85 @@ def normal_draw(seed: int, count: int) -> float:
     return float(NORMAL_QUANTILES[bits >> np.uint64(54)])
 
 
-@kernel
-def score(state: Floats, values: Floats, errors: Floats, flags: NDArray[np.bool_]) -> None:
-    """Predict each value, then learn it. A value that is not finite is skipped.
+@step
+def _slide(state: Floats, value: float) -> tuple[int, float, float, float]:
+    """Add a value to the window. Gives its place in the ring, the extremes, and a draw from the window's normal."""
+    slot = int(state[SLOT])
+    if slot == 0:
+        _start_lap(state, value)
+    here = int(state[RING]) + slot * SUMMARY
+    older = here + SUMMARY
+    state[SEEN] += 1
+    state[SLOT] = slot + 1 if slot + 1 < state[WINDOW] else 0
+    state[here + VALUE], state[here + ERROR] = value, NONE
+    state[LAP + LOW], state[LAP + HIGH] = min(state[LAP + LOW], value), max(state[LAP + HIGH], value)
+    state[LAP + SUM] += value - state[ANCHOR]
+    state[LAP + SQUARES] += (value - state[ANCHOR]) ** 2
+    each = 1 / min(state[SEEN], state[WINDOW])
+    shift = (state[LAP + SUM] + state[older + SUM]) * each
+    deviation = math.sqrt(max((state[LAP + SQUARES] + state[older + SQUARES]) * each - shift * shift, 0.0))
+    guess = state[ANCHOR] + shift + deviation * normal_draw(int(state[SEED]), int(state[SEEN]))
+    return here, min(state[LAP + LOW], state[older + LOW]), max(state[LAP + HIGH], state[older + HIGH]), guess
 
-    `errors` gets |value - prediction|, or NaN if no neuron fired. `flags` gets the paper's verdict, from the second
-    window on.
-    """
-    window, inputs, seed = int(state[WINDOW]), int(state[INPUTS]), int(state[SEED])
-    orders, answers, ring, slices = int(state[ORDERS]), int(state[ANSWERS]), int(state[RING]), 2 * (inputs - 2)
-    seen, slot = int(state[SEEN]), int(state[SLOT])
-    for i in range(len(values)):
-        if not math.isfinite(values[i]):
-            errors[i], flags[i] = math.nan, False
-            continue
-        value = min(max(values[i], -LARGEST), LARGEST)
 
-        # Slide the window.
-        if slot == 0:
-            _start_lap(state, value)
-        here = ring + slot * SUMMARY
-        older = here + SUMMARY
-        seen, slot = seen + 1, slot + 1 if slot + 1 < window else 0
-        state[SEEN], state[SLOT] = seen, slot
-        state[LAP + LOW], state[LAP + HIGH] = min(state[LAP + LOW], value), max(state[LAP + HIGH], value)
-        state[LAP + SUM] += value - state[ANCHOR]
-        state[LAP + SQUARES] += (value - state[ANCHOR]) ** 2
-        low, high = min(state[LAP + LOW], state[older + LOW]), max(state[LAP + HIGH], state[older + HIGH])
-        each = 1 / min(seen, window)
-        shift = (state[LAP + SUM] + state[older + SUM]) * each
-        deviation = math.sqrt(max((state[LAP + SQUARES] + state[older + SQUARES]) * each - shift * shift, 0.0))
-        guess = state[ANCHOR] + shift + deviation * normal_draw(seed, seen)
-        state[here + VALUE], state[here + ERROR] = value, NONE
-        if seen <= window and not state[EAGER]:
-            _record_normal(state, here, abs(value - guess))
-            errors[i], flags[i] = math.nan, False
-            continue
+@step
+def _stands_out(state: Floats, older: int, error: float) -> bool:
+    """Whether error - mean > epsilon x deviation of the window's normal errors, multiplied out by their count."""
+    count = state[LAP + ERRORS] + state[older + ERRORS]
+    total = state[LAP + ERROR_SUM] + state[older + ERROR_SUM]
+    spread = count * (state[LAP + ERROR_SQUARES] + state[older + ERROR_SQUARES]) - total * total
+    excess = count * error - total
+    return bool(excess > NUDGE * total and excess * excess > state[EPSILON] ** 2 * spread)
 
-        # Encode, and look up what the network does with this firing order.
-        place = min(int((value - low) / (high - low) * slices + NUDGE), slices - 1) if high > low else slices // 2
-        order, answer = orders + place * inputs, answers + place * ANSWER
-        if state[answer + ANSWERED_AT] != state[CHANGES]:
-            state[answer + ANSWERED_AT] = state[CHANGES]
-            state[answer + FIRES] = _first_to_fire(state, order)
-            state[answer + NEAREST], state[answer + MOVES] = _nearest(state, order)
-        fired, neuron = int(state[answer + FIRES]), int(state[answer + NEAREST])
-        floor, ceiling = (low, high) if state[CONFINED] else (-math.inf, math.inf)
 
-        # Classify: error - mean > epsilon x deviation, multiplied out by the number of normal errors.
-        prediction, error, unusual = math.nan, math.nan, True
-        if fired != NONE:
-            prediction = min(max(state[fired + OUTPUT], floor), ceiling)
-            error = abs(value - prediction)
-            count = state[LAP + ERRORS] + state[older + ERRORS]
-            total = state[LAP + ERROR_SUM] + state[older + ERROR_SUM]
-            spread = count * (state[LAP + ERROR_SQUARES] + state[older + ERROR_SQUARES]) - total * total
-            excess = count * error - total
-            unusual = seen > window and excess > NUDGE * total and excess * excess > state[EPSILON] ** 2 * spread
-        errors[i], flags[i] = error, unusual and seen > window
+@step
+def observe(state: Floats, value: float) -> tuple[float, bool]:
+    """Predict a finite value, then learn it. Gives |value - prediction|, NaN if no neuron fired, and the verdict."""
+    value = min(max(value, -LARGEST), LARGEST)
+    here, low, high, output = _slide(state, value)
+    watching = bool(state[SEEN] > state[WINDOW])
+    if not (watching or state[EAGER]):
+        _record_normal(state, here, abs(value - output))
+        return math.nan, False
 
-        # Learn: make a candidate neuron, and merge or add it.
-        output = guess
+    # Encode, and look up what the network does with this firing order.
+    inputs = int(state[INPUTS])
+    slices = 2 * (inputs - 2)
+    place = min(int((value - low) / (high - low) * slices + NUDGE), slices - 1) if high > low else slices // 2
+    order, answer = int(state[ORDERS]) + place * inputs, int(state[ANSWERS]) + place * ANSWER
+    if state[answer + ANSWERED_AT] != state[CHANGES]:
+        state[answer + ANSWERED_AT] = state[CHANGES]
+        state[answer + FIRES] = _first_to_fire(state, order)
+        state[answer + NEAREST], state[answer + MOVES] = _nearest(state, order)
+    fired, neuron = int(state[answer + FIRES]), int(state[answer + NEAREST])
+    floor, ceiling = (low, high) if state[CONFINED] else (-math.inf, math.inf)
+
+    # Classify. Only a normal value corrects the outputs.
+    error, unusual = math.nan, True
+    if fired != NONE:
+        prediction = min(max(state[fired + OUTPUT], floor), ceiling)
+        error = abs(value - prediction)
+        unusual = watching and _stands_out(state, here + SUMMARY, error)
         if not unusual:
             output += state[CORRECTION] * (value - output)
             state[fired + OUTPUT] = prediction + state[FOLLOWING] * (value - prediction)
             _record_normal(state, here, error)
-        moves = neuron == NONE or state[answer + MOVES] > 0
-        if neuron == NONE:
-            neuron = _blank_neuron(state)
-        state[neuron + MERGES], state[neuron + UPDATED] = min(state[neuron + MERGES] + 1, state[MEMORY]), seen
-        share = 1 / state[neuron + MERGES]
-        kept = min(max(state[neuron + OUTPUT], floor), ceiling) if share < 1 else output
-        state[neuron + OUTPUT] = kept + share * (output - kept)
-        if moves:
-            _merge_weights(state, neuron, order, share)
+
+    # Merge the candidate neuron into its nearest, or add it.
+    moves = neuron == NONE or state[answer + MOVES] > 0
+    if neuron == NONE:
+        neuron = _blank_neuron(state)
+    state[neuron + MERGES], state[neuron + UPDATED] = min(state[neuron + MERGES] + 1, state[MEMORY]), state[SEEN]
+    share = 1 / state[neuron + MERGES]
+    kept = min(max(state[neuron + OUTPUT], floor), ceiling) if share < 1 else output
+    state[neuron + OUTPUT] = kept + share * (output - kept)
+    if moves:
+        _merge_weights(state, neuron, order, share)
+    return error, unusual and watching
+
+
+@kernel
+def score(state: Floats, values: Floats, errors: Floats, flags: NDArray[np.bool_]) -> None:
+    """`observe` each value. One that is not finite is skipped. There are no flags in the first window."""
+    for i in range(len(values)):
+        errors[i], flags[i] = observe(state, values[i]) if math.isfinite(values[i]) else (math.nan, False)

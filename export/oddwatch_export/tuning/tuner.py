@@ -32,8 +32,14 @@ SEARCH_FAULTS, CONFIRMING_FAULTS = 30, 90
 
 ONLINE = DETECTORS[:-2]
 GAIN = Range(0.5, 2.0, by_ratio=True)
-# Narrower than the paper's ranges, to keep a channel's state small on the device.
-DEVICE_RANGES = {"window": Range(45, 360, by_ratio=True), "inputs": Range(4, 14), "outputs": Range(4, 24)}
+# Not the paper's ranges: a channel's state must stay small, and under a low epsilon a neuron that is wrong is flagged
+# each time it fires, and so never corrected.
+DEVICE_RANGES = {
+    "epsilon": Range(5.0, 20.0, by_ratio=True),
+    "window": Range(45, 360, by_ratio=True),
+    "inputs": Range(4, 14),
+    "outputs": Range(4, 24),
+}
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,7 @@ def literal(values, config, beta=1.6, interval=100.0):
 )
 def test_the_kernel_computes_the_papers_equations(config):
     values = signal(700)
+    values[600] += 10
     errors, flags = run(values, config)
     expected_errors, expected_flags = literal(values, config)
     np.testing.assert_allclose(errors, expected_errors, rtol=1e-9, atol=1e-12)
