@@ -29,9 +29,9 @@ class Worker(threading.Thread):
         """The whole process was held up, so the thread is not to blame."""
         self._alive_at = time.monotonic()
 
-    def trouble(self) -> str | None:
+    def trouble(self, now: float) -> str | None:
         if not self.is_alive():
             return f"The thread for {self.name} has died."
-        if time.monotonic() - self._alive_at > HUNG_AFTER:
+        if now - self._alive_at > HUNG_AFTER:
             return f"The thread for {self.name} hangs."
         return None

@@ -3,6 +3,7 @@
 That is how a test moves the clock, shortens a wait or breaks a thread without a switch for it in the product.
 """
 
+import functools
 import importlib
 import os
 import sys
@@ -32,8 +33,9 @@ class RiggedAgent(Agent):
 def main(orders, constants):
     ahead = {"wall": float(os.environ.get("CLOCK_AHEAD", 0)), "both": 0.0}
     wall, monotonic = time.time, time.monotonic
-    time.time = lambda: wall() + ahead["wall"] + ahead["both"]
-    time.monotonic = lambda: monotonic() + ahead["both"]
+    # Partials, which like the originals do not turn into methods when a class keeps them.
+    time.time = functools.partial(lambda: wall() + ahead["wall"] + ahead["both"])
+    time.monotonic = functools.partial(lambda: monotonic() + ahead["both"])
 
     def obey():
         while True:

@@ -60,16 +60,16 @@ def guarded(tmp_path, make_broker):
 def test_a_working_port_passes_and_no_state_is_written(tmp_path, port, talk):
     talk(node.reading)
     result = run("oddwatch", "check", "--serial", port.path, "--state", tmp_path / "state", "--for", 60)
-    assert (result.returncode, "Readings from" in result.stdout) == (0, True)
+    assert (result.returncode, "Readings arrive" in result.stdout) == (0, True)
     assert not (tmp_path / "state").exists()
 
 
 def test_a_port_that_is_missing_busy_mute_or_no_port(tmp_path, problems, port):
     assert "`oddwatch inspect` lists the ports" in problems(ports=[tmp_path / "none"])
     assert "Check that it is a serial port" in problems(ports=["/dev/null"])
-    assert "sends nothing" in problems(ports=[port.path])
     with serial.Serial(str(port.path), exclusive=True):
         assert "is busy" in problems(ports=[port.path])
+    assert "sends nothing" in problems(ports=[port.path])
 
 
 def test_a_port_without_permission(problems, monkeypatch):
@@ -124,7 +124,7 @@ def test_an_alert_that_the_acl_denies_waits_until_it_is_allowed(tmp_path, guarde
     assert not [text for text in (agent.output.encode(), repr(boss.messages).encode(), *written) if b"hunter2" in text]
 
 
-def test_certificates(tmp_path, problems, make_broker, broker):
+def test_certificates(tmp_path, problems, make_broker, broker, subscribe):
     for name, host in (("broker", "IP:127.0.0.1"), ("client", "DNS:pi")):
         subprocess.run(
             f"{needs('openssl')} req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} "
@@ -139,7 +139,9 @@ def test_certificates(tmp_path, problems, make_broker, broker):
     )
     url, ca_file = secure.url.replace("mqtt:", "mqtts:"), tmp_path / "broker.crt"
     client = {"cert_file": tmp_path / "client.crt", "key_file": tmp_path / "client.key"}
-    assert problems(url=url, ca_file=ca_file, **client) == ""
+    tls = {"ca_certs": ca_file, "certfile": client["cert_file"], "keyfile": client["key_file"]}
+    subscribe(secure, tls=tls).publish("sensors/a", "1" * 50_000, retain=True)
+    assert problems(60, url=url, topics=("sensors/#",), ca_file=ca_file, **client) == ""
     assert "--ca-file" in problems(url=url)
     assert "--cert-file" in problems(url=url, ca_file=ca_file)
     assert "Cannot load" in problems(url=url, ca_file=tmp_path / "none")
@@ -153,7 +155,8 @@ def test_two_nodes_with_one_name(tmp_path, problems, broker, subscriber, start_a
     first = start_agent(*arguments, state=tmp_path / "checked")
     first.wait_for_status(subscriber)
     assert problems(url=broker.url) == ""  # it is the node that is being checked
-    assert "also called pi" in run("oddwatch", "check", *arguments, "--node", "pi", "--for", 0).stdout
+    checked = run("oddwatch", "check", *arguments, "--node", "pi", "--state", tmp_path, "--for", 0)
+    assert (checked.returncode, "also called pi" in checked.stdout) == (1, True)
     second = start_agent(*arguments)
     for agent in (first, second):
         agent.wait_for_output("also called pi")

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from support import node
-from support.processes import Agent
 from support.programs import needs
+from support.rigged import RiggedAgent
 
 YEAR = 365 * 86_400
 HURRIED = {"daemon.loop.TICK": 0.05, "store.store.RETRY_AFTER": 0.1, "store.history.SOONEST_FLUSH": 0.1}
@@ -97,9 +97,9 @@ def test_the_agent_starts_from_a_spoilt_disk_with_its_learning(
 
     disk = tmp_path / "disk"
     disk.mkdir()
-    agent = Agent(new_log("agent"), *tank, node="pi", state=disk / "state")
-    script = f'mount -t tmpfs -o size=4m none {disk} && cp -r {earlier.state} {agent.state} && {spoil.format(disk)} && exec "$@"'
-    agent.command[:0] = ["unshare", "-rm", "sh", "-c", script, "sh"]
+    agent = RiggedAgent(new_log("agent"), *tank, node="pi", state=disk / "state", constants=HURRIED)
+    steps = f"mount -t tmpfs -o size=4m none {disk}", f"cp -r {earlier.state} {agent.state}", spoil.format(disk)
+    agent.command[:0] = ["unshare", "-rm", "sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh"]
     supervised(agent).wait_for_output("Cannot write")
     port.wait_for_reader()
     node.write(port, 30, level=60)
@@ -148,8 +148,9 @@ def test_a_kernel_cache_cut_short_by_a_power_cut_is_compiled_again(tmp_path, sta
 def test_a_board_that_is_unplugged_reboots_or_babbles_raises_nothing_false(start_agent, tank, port):
     agent = start_agent(*tank)
     port.wait_for_reader()
-    for number in range(300):
-        port.send(b"level:%.2f" % (20 + number % 7 / 50))
+    noise = random.Random(0)
+    for _ in range(300):
+        port.send(b"level:%.2f" % noise.gauss(20, 0.1))
     before = node.wait_for_report(agent, lambda report: report["readings"] >= 297)["readings"]
     port.send_noise(b"level:2")
     port.unplug()
@@ -158,8 +159,8 @@ def test_a_board_that_is_unplugged_reboots_or_babbles_raises_nothing_false(start
     port.wait_for_reader()
     port.send_noise(b"0000.1\r\nlevel:2\x00\xfe\xffets Jul 29 2019 12:21:46\r\nrst:0x1 (POWERON_RESET),boot:0x13\r\n")
     port.send_noise(random.Random(0).randbytes(300_000) + b"7" * 3_000_000 + b"\r\n")
-    for number in range(50):
-        port.send(b"level:%.2f" % (20 + number % 7 / 50))
+    for _ in range(50):
+        port.send(b"level:%.2f" % noise.gauss(20, 0.1))
     report = node.wait_for_report(agent, lambda report: report["readings"] >= before + 50)
     assert (report["incidents"], report["channels"], node.alerts(agent)) == (0, 1, [])
     assert report["dropped"] > 100

@@ -17,8 +17,10 @@ Decorator = Callable[[Command], Command]
 
 PATH = click.Path(path_type=Path, readable=False)
 
-CONFIG = [click.option("-c", "--config", "file", type=PATH, metavar="FILE", help="A TOML file; options overrule it.")]
-BROKER = [
+CONFIG: list[Decorator] = [
+    click.option("-c", "--config", "file", type=PATH, metavar="FILE", help="A TOML file; options overrule it.")
+]
+BROKER: list[Decorator] = [
     click.option("--broker", "url", metavar="URL", help="mqtt://[USER@]HOST[:PORT], or mqtts:// for TLS."),
     click.option("--username", metavar="NAME", help="The user name at the broker."),
     click.option("--password-file", type=PATH, metavar="FILE", help=f"Holds its password; or set {PASSWORD_VARIABLE}."),
@@ -26,13 +28,15 @@ BROKER = [
     click.option("--cert-file", type=PATH, metavar="FILE", help="A client certificate."),
     click.option("--key-file", type=PATH, metavar="FILE", help="The client certificate's private key."),
 ]
-SOURCES = [
+SOURCES: list[Decorator] = [
     click.option("--serial", multiple=True, metavar="PORT[@BAUD]", help="Read this port, at 115200 baud unless given."),
     click.option("--topic", "topics", multiple=True, metavar="FILTER", help="Read these MQTT topics."),
     *BROKER,
 ]
-STATE = [click.option("--state", type=PATH, metavar="DIR", help="Where learning and history are kept.")]
-IDENTITY = [
+STATE: list[Decorator] = [
+    click.option("--state", type=PATH, metavar="DIR", help="Where learning and history are kept.")
+]
+IDENTITY: list[Decorator] = [
     click.option("--node", metavar="NAME", help="This agent's name; the host name unless given."),
     click.option("--trust", multiple=True, metavar="PUBLIC_KEY", help="Accept bundles signed with this key."),
 ]

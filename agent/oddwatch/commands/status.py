@@ -28,10 +28,15 @@ Examples:
 def command(config: Config, as_json: bool) -> None:
     """Show each sensor's learning progress and open incidents, from the running agent or as last saved."""
     live = local.ask(config.state, "status")
+    if live is None and config.state.is_dir() and database.in_use(config.state):
+        raise OddwatchError(
+            f"The agent in {config.state} is still starting, or its disk is full or read-only. Its log says which."
+        )
     saved = live or database.peek(config.state, "report")
-    if saved is None:
-        raise OddwatchError(f"The agent in {config.state} has nothing to report yet. Try again once it has started.")
-    report = msgspec.json.decode(saved, type=Report)
+    try:
+        report = msgspec.json.decode(saved or b"", type=Report)
+    except (ValueError, msgspec.DecodeError) as error:
+        raise OddwatchError(f"No agent is running in {config.state}, and none left a report. Start it.") from error
     report.status.online = live is not None
     click.echo(msgspec.json.encode(report) if as_json else "\n".join(map(printable, _lines(report))))
 

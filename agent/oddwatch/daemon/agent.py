@@ -15,7 +15,7 @@ from oddwatch.daemon.clock import Clock
 from oddwatch.daemon.drops import Drops
 from oddwatch.daemon.outage import BROKER
 from oddwatch.daemon.roster import Place, Roster
-from oddwatch.daemon.service import LocalCommand
+from oddwatch.daemon.service import LocalCommand, Service
 from oddwatch.decode import settings
 from oddwatch.decode.decoder import Decoder
 from oddwatch.engine import Engine, warm_up
@@ -36,7 +36,7 @@ REMEMBERED = ("node", "sensitivity", "sensors", "trust", "disk_mb", "max_sensors
 
 
 class Agent:
-    """The `Host` of the services. Used from the working loop, which fills in `link`, `wake` and `problems`."""
+    """The `Host` of the services. Used from the working loop, which fills in `link`, `waker` and `problems`."""
 
     def __init__(self, config: Config, store: Store) -> None:
         self.config = config
@@ -53,7 +53,7 @@ class Agent:
         self.checkpoints = Checkpoints(self.engine, store, self.history)
         self.roster = Roster(config, self._drop_sensor)
         self.outbox = Outbox(store, topics.alerts(config.node), lambda: self.waker())
-        self.open_incidents = msgspec.json.decode(store.get("open") or b"{}", type=dict[str, Alert])
+        self.open_incidents = store.get_json("open", dict[str, Alert]) or {}
         self.readings = 0
         self._started = self.now() - self.clock.offset
         self._version = importlib.metadata.version("oddwatch")
@@ -76,14 +76,15 @@ class Agent:
         """Go on where the last run stopped."""
         self.engine.tick(self.now())  # from here on ticks notice silence, and gaps in the history do not
         self.checkpoints.restore()
-        unheard = msgspec.json.decode(self.store.get("unheard") or b"{}", type=dict[str, float])
+        unheard = self.store.get_json("unheard", dict[str, float]) or {}
         for sensor in self.engine.status():
             self.roster.seat(sensor.sensor, Place(sensor.channels, sensor.readings, -unheard.get(sensor.sensor, 0.0)))
         alerts = [alert for readings in self.checkpoints.missed() for alert in self._score(readings, record=False)]
         self.readings = 0
         known = {BROKER}
         for sensor in self.engine.status():
-            self.decoder.resume(sensor.sensor, sensor.channels, sensor.last_time and sensor.last_time.timestamp())
+            last_time = sensor.last_time.timestamp() if sensor.last_time else None
+            self.decoder.resume(sensor.sensor, sensor.channels, last_time)
             known.update(incident.id for incident in sensor.incidents)
         known.update(alert.id for alert in alerts)
         lost = [alert for alert in self.open_incidents.values() if not known & {alert.id, alert.sensor}]
@@ -97,6 +98,8 @@ class Agent:
 
     def save(self, sensors: Iterable[str] = (), alerts: Sequence[Alert] = ()) -> None:
         """An alert and its sensor's snapshot reach the disk together, so no crash can raise an incident twice."""
+        if not alerts:  # which should not wait for other sensors' history
+            self.history.flush()
         self.checkpoints.put({*sensors, *(alert.sensor for alert in alerts)} - {BROKER})
         for alert in alerts:
             self.outbox.add(msgspec.json.encode(alert))
@@ -112,9 +115,7 @@ class Agent:
             log.log(level, "%s %s: %s", alert.state.upper(), alert.id, alert.message)
         if alerts:
             self.status_changed()
-            for service in self.services:
-                with self.guarded(type(service).__name__):
-                    service.on_alerts(alerts)
+            self.tell_services(lambda service: service.on_alerts(alerts))
 
     def forget(self, sensor: str) -> None:
         if sensor not in self.roster.places:
@@ -181,6 +182,13 @@ class Agent:
             raise OddwatchError(f"The running agent does not know `{command}`. Restart it, as it is an older version.")
         return commands[command](payload)
 
+    def tell_services(self, news: Callable[[Service], None]) -> None:
+        for service in self.services:
+            try:
+                news(service)
+            except Exception as error:
+                self._blame(type(service).__name__, error)
+
     @contextlib.contextmanager
     def guarded(self, origin: str) -> Iterator[None]:
         """Trouble with one message or add-on must not stop the watching."""
@@ -220,8 +228,7 @@ class Agent:
         self.checkpoints.unsaved.add(sensor)
         if alerts:
             self.save(alerts=alerts)
-        for service in self.services:
-            service.on_forget(sensor)
+        self.tell_services(lambda service: service.on_forget(sensor))
         self.status_changed()
 
     def _give_up(self, incident: Alert) -> Alert:
@@ -265,6 +272,6 @@ def run_command(config: Config, command: str, payload: bytes) -> bytes:
 
 def _as_last_run(config: Config, store: Store) -> Config:
     """A command is given the state folder alone, yet alerts must bear the node's name and keep to its limits."""
-    last, defaults = msgspec.json.decode(store.get("config") or b"{}", type=Config), Config()
+    last, defaults = store.get_json("config", Config) or Config(), Config()
     unset = [name for name in REMEMBERED if getattr(config, name) == getattr(defaults, name)]
     return msgspec.structs.replace(config, broker=None, **{name: getattr(last, name) for name in unset})

@@ -8,7 +8,7 @@ import logging
 import math
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Checkpoints:
                     self._saved_to[sensor] = checkpoint.chunk
                     if checkpoint.body:
                         self._engine.restore(sensor, zlib.decompress(checkpoint.body))
-            except (OddwatchError, zlib.error) as error:
+            except (OddwatchError, zlib.error, TypeError) as error:
                 log.warning("%s starts learning afresh, since its checkpoint is unusable: %s", sensor, error)
 
     def missed(self) -> Iterator[Readings]:
@@ -54,7 +54,7 @@ class Checkpoints:
         latest: dict[str, float] = {}
         for status in self._engine.status():
             latest[status.sensor] = status.last_time.timestamp() - 0.001 if status.last_time else -math.inf
-        after = int(self._store.get("swept") or 0)
+        after = self._store.get_json("swept", int) or 0
         while rows := self._store.read("history", after):
             after = rows[-1].id
             for row in rows:
@@ -70,11 +70,11 @@ class Checkpoints:
                         latest[readings.sensor] = reached[-1]
                         yield readings[readings.times >= reached]
 
-    def put(self, sensors: Iterable[str]) -> int:
+    def put(self, sensors: set[str]) -> int:
         """Hand the store these sensors' snapshots, with all history that they have learned. Returns their size."""
-        self._history.flush()
+        self._history.flush_only(sensors)
         size = 0
-        for sensor in set(sensors):
+        for sensor in sensors:
             snapshot = self._engine.snapshot(sensor) if sensor in self._engine.sensors else b""
             self._store.put_checkpoint(sensor, snapshot and zlib.compress(snapshot, 1))
             self.unsaved.discard(sensor)

@@ -50,7 +50,7 @@ def _check_state(config: Config) -> str | None:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise OddwatchError(f"Cannot write to {nearest}. Run as its owner, or name another folder with --state.")
     found = database.peek(folder, "id") if (folder / database.FILE).exists() else None
-    return found.decode() if found else None
+    return found.hex() if found else None
 
 
 def _check_broker(broker: BrokerConfig, node: str, instance: str | None) -> Iterator[Finding]:
@@ -70,30 +70,24 @@ def _check_broker(broker: BrokerConfig, node: str, instance: str | None) -> Iter
 def _check_sources(config: Config, seconds: float) -> Iterator[Finding]:
     drops: Counter[tuple[str, str]] = Counter()
     decoder = Decoder(config.sensors, on_drop=lambda origin, cause: drops.update([(origin, cause)]))
-    heard: dict[str | None, set[str]] = {port.port: set() for port in config.serial}
-    heard |= {None: set()} if config.topics else {}
+    heard: set[str | None] = set()
     deadline = time.monotonic() + seconds
     with Sources(config, decoder) as sources:
         while True:
             sources.wait(0.1)
             sources.pump()
-            for readings in decoder.drain():
-                heard[decoder.port_of(readings.sensor)].add(readings.sensor)
-            failed = {port.port for port in sources.serial if port.problem}
-            settled = all(sensors or port in failed for port, sensors in heard.items()) and not sources.unmatched
+            heard.update(decoder.port_of(readings.sensor) for readings in decoder.drain())
+            settled = all(port.port in heard or port.problem for port in sources.serial) and not sources.unmatched
             if sources.tried and (settled or time.monotonic() >= deadline):
                 break
-        problems = sources.problems(patience=0)
-        talking = {port.port for port in sources.serial if port.heard and not port.problem}
-    yield from (Finding(False, problem) for problem in problems)
-    for port, sensors in heard.items():
-        if sensors:
-            yield Finding(True, f"Readings from {port or config.broker}: {', '.join(sorted(sensors)[:5])}.")
-        elif port in talking:
-            causes = [cause for (origin, cause), _ in drops.most_common() if origin == port]
-            cause = (
-                causes[0] if causes else "listen for longer with --for, or see what it sends with `oddwatch inspect`"
-            )
-            yield Finding(False, f"{port} sends data but no readings: {cause}")
-        elif port is None and not problems:
-            yield Finding(True, "Messages arrive. None is watched yet; `oddwatch inspect` shows what they hold.")
+        yield from (Finding(False, problem) for problem in sources.problems(patience=0))
+        for port in sources.serial:
+            if port.port in heard:
+                yield Finding(True, f"Readings arrive on {port.port}.")
+            elif port.heard and not port.problem:
+                causes = [cause for (origin, cause), _ in drops.most_common() if origin == port.port]
+                cause = causes[0] if causes else "listen for longer with --for, or look at it with `oddwatch inspect`"
+                yield Finding(False, f"{port.port} sends data but no readings: {cause}")
+        if sources.mqtt:
+            arriving = [each for each in sources.mqtt.filters if each not in sources.unmatched]
+            yield from (Finding(True, f"Messages arrive on {each}.") for each in arriving)

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 SOCKET = "agent.sock"
 LARGEST_REQUEST = 1 << 16
-PATIENCE = 120.0  # the agent answers once it has compiled its kernels
+PATIENCE = 120.0
 
 
 class _Request(msgspec.Struct):
@@ -74,6 +74,12 @@ def listen(state: Path) -> socket.socket | None:
     listener.listen()
     listener.setblocking(False)
     return listener
+
+
+def stop_listening(listener: socket.socket, state: Path) -> None:
+    listener.close()
+    with contextlib.suppress(OSError):
+        (state / SOCKET).unlink()
 
 
 def answer(listener: socket.socket, carry_out: Callable[[str, bytes], bytes]) -> None:

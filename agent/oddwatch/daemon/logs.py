@@ -2,8 +2,11 @@
 
 import logging
 import os
+import time
 
 from oddwatch.text import printable
+
+log = logging.getLogger(__name__)
 
 PRIORITIES = {logging.INFO: 6, logging.WARNING: 4}
 
@@ -21,3 +24,22 @@ def start_logging() -> None:
     handler.setFormatter(_Formatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("oddwatch").setLevel(logging.INFO)
+
+
+class ProblemLog:
+    """Says each problem as it appears, unless it was there within the last minute, and says when none is left."""
+
+    def __init__(self) -> None:
+        self._said: dict[str, float] = {}  # problem -> when it was last there
+        self._troubled = False
+
+    def show(self, problems: set[str]) -> None:
+        now = time.monotonic()
+        self._said = {problem: seen for problem, seen in self._said.items() if now - seen < 60}
+        for problem in sorted(problems - self._said.keys()):
+            log.warning("%s", problem)
+            self._troubled = True
+        self._said |= dict.fromkeys(problems, now)
+        if self._troubled and not problems:
+            log.info("No problem remains.")
+            self._troubled = False

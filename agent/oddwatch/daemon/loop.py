@@ -1,37 +1,47 @@
 """The working loop: sources -> decoder -> engine -> outbox, in rounds, with the chores once a second."""
 
-import contextlib
 import logging
+import os
 import signal
 import time
-from collections import deque
+from pathlib import Path
 
 from oddwatch.config import Config
 from oddwatch.daemon import local, systemd
 from oddwatch.daemon.agent import Agent, open_agent
+from oddwatch.daemon.logs import ProblemLog
 from oddwatch.daemon.outage import BROKER, Outage
+from oddwatch.daemon.uplink import Uplink
+from oddwatch.engine import warm_up
 from oddwatch.errors import OddwatchError
-from oddwatch.protocol import topics
-from oddwatch.publish.link import Link, Message
-from oddwatch.publish.node_status import NodeStatus, last_will
 from oddwatch.publish.republish import republish
 from oddwatch.sources.group import Sources
 
 log = logging.getLogger(__name__)
 
-ROUND = 0.025  # what arrives within it is scored together; an alert waits for it at most once
+ROUND = 0.035  # what arrives within it is scored together; an alert waits for it at most once
 TICK = 1.0
 STALL = 5.0
 REPORT_AFTER = 900.0
-MOST_REQUEST_BYTES = 8 << 20
-REQUESTS_A_ROUND = 100
 
 
 def run(config: Config) -> None:
+    _compile_aside()
     with open_agent(config) as agent, Sources(config, agent.decoder, agent.drops.count) as sources:
         trouble = Loop(agent, sources).run()
     if trouble:
         raise OddwatchError(f"{trouble} The agent has saved its state and stopped, to be started again.")
+
+
+def _compile_aside() -> None:
+    """Compiling takes 100 MB that is never given back, so a child process fills the cache if that is needed."""
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    try:
+        warm_up()
+    finally:
+        os._exit(0)
 
 
 class Loop:
@@ -46,21 +56,13 @@ class Loop:
         outage = next((alert for alert in agent.open_incidents.values() if alert.sensor == BROKER), None)
         self.outage = Outage(config.node, outage)
         self.republished = {port.port for port in config.serial if port.republish}
-        self.routes = [(each, service) for service in agent.services for each in service.filters()]
-        self.requests: deque[Message] = deque()
-        self.bytes_asked = self.bytes_answered = self.refused = self.refusals_counted = self.connections = 0
-        self.logged_problems: set[str] = set()
+        self.problem_log = ProblemLog()
         self.ticked_at = self.pinged_at = self.reported_at = time.monotonic()
-        self.set_aside = agent.store.set_aside
-        self.node_status: NodeStatus | None = None
+        self.set_aside: Path | None = None
+        self.uplink = Uplink(agent, config.broker, sources.wake) if config.broker else None
         agent.waker, agent.problems = sources.wake, self.problems
-        if config.broker:
-            filters = topics.widest([topics.status(config.node), *(each for each, _ in self.routes)])
-            will = last_will(config.node, agent.store.id)
-            # A steady client id replaces a half-open connection, whose last will would otherwise come late.
-            client_id = f"oddwatch-{config.node}-{agent.store.id}"
-            agent.link = Link(config.broker, filters, self._queue, sources.wake, client_id=client_id, will=will)
-            self.node_status = NodeStatus(agent.link, config.node)
+        if self.uplink:
+            agent.link = self.uplink.link
             self.threads.append(agent.link.thread)
 
     def run(self) -> str | None:
@@ -78,33 +80,30 @@ class Loop:
         log.info("%s is watching; its state is in %s.", self.config.node, self.config.state)
         began = 0.0
         while not (self.stopping or self.trouble):
-            listeners = [self.listener] if self.listener else []
-            ready = self.sources.wait(self.ticked_at + TICK - time.monotonic(), listeners)
             if (early := began + ROUND - time.monotonic()) > 0 and not self.sources.waiting:
                 time.sleep(early)
+            ready = self.sources.wait(self.ticked_at + TICK - time.monotonic(), filter(None, [self.listener]))
             began = time.monotonic()
             self._take_readings()
             if self.listener and self.listener in ready:
                 with agent.guarded("a local command"):
                     local.answer(self.listener, agent.carry_out)
-            if agent.link:
-                self._serve_broker(agent.link)
+            if self.uplink:
+                self.uplink.serve()
             ticking = began - self.ticked_at >= TICK
             if ticking:
-                self._tick(began - self.ticked_at)
-                self.ticked_at = began
+                elapsed, self.ticked_at = began - self.ticked_at, began
+                self._tick(elapsed)
             if ticking or agent.poll_now:
-                self._poll_services()
+                agent.poll_now = False
+                agent.tell_services(lambda service: service.poll())
             if ticking or agent.status_is_stale:
                 self._show_status()
         self._close()
         return self.trouble
 
     def problems(self) -> list[str]:
-        found = self.sources.problems()
-        if self.node_status and (link := self.agent.link):
-            found += [*filter(None, [link.problem]), *list(link.denied.values())[:3], *self.node_status.problems()]
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(self.sources.problems() + (self.uplink.problems() if self.uplink else [])))
 
     def _stop(self, *_: object) -> None:
         self.stopping = True
@@ -135,41 +134,6 @@ class Loop:
                 if agent.decoder.port_of(readings.sensor) in self.republished:
                     republish(agent.link, self.config.node, readings)
 
-    def _queue(self, message: Message) -> None:
-        """In the link's thread. Each counter has one writer, so none needs a lock."""
-        if self.bytes_asked - self.bytes_answered > MOST_REQUEST_BYTES:
-            self.refused += 1
-        else:
-            self.bytes_asked += _weight(message)
-            self.requests.append(message)
-        self.sources.wake()
-
-    def _serve_broker(self, link: Link) -> None:
-        agent = self.agent
-        if self.connections != link.connections:
-            self.connections = link.connections
-            log.info("Connected to %s.", link.broker)
-            agent.status_is_stale = agent.poll_now = True
-            for service in agent.services:
-                with agent.guarded(type(service).__name__):
-                    service.on_connect()
-        for _ in range(min(len(self.requests), REQUESTS_A_ROUND)):
-            message = self.requests.popleft()
-            self.bytes_answered += _weight(message)
-            if self.node_status and message.topic == self.node_status.topic:
-                self.node_status.on_message(message, agent.store.id)
-            for service in dict.fromkeys(
-                service for each, service in self.routes if topics.covers(each, message.topic)
-            ):
-                with agent.guarded(message.topic):
-                    service.on_message(message)
-        if self.requests:
-            self.sources.wake()
-        if refused := self.refused - self.refusals_counted:
-            self.refusals_counted += refused
-            agent.drops.count("the broker", "too many requests at once", refused)
-        agent.outbox.send(link)
-
     def _tick(self, elapsed: float) -> None:
         agent, now = self.agent, self.agent.now()
         agent.roster.age += elapsed
@@ -183,11 +147,11 @@ class Loop:
             unheard = [sensor for sensor in agent.roster.places if agent.decoder.port_of(sensor) is None]
         agent.engine.excuse(unheard, now)
         agent.roster.excuse(unheard, elapsed)
-        alerts = self.outage.update(not mqtt or mqtt.up, mqtt and mqtt.problem, min(elapsed, STALL), now)
+        alerts = self.outage.update(not mqtt or mqtt.up, mqtt.problem if mqtt else None, min(elapsed, STALL), now)
         if alerts := alerts + agent.engine.tick(now):
             agent.save(alerts=alerts)
         self._keep_records()
-        self.trouble = next(filter(None, (thread.trouble() for thread in self.threads)), None)
+        self.trouble = next(filter(None, (thread.trouble(self.ticked_at) for thread in self.threads)), None)
         if not self.trouble and time.monotonic() - self.pinged_at >= systemd.ping_interval():
             self.pinged_at = time.monotonic()
             systemd.notify("WATCHDOG=1")
@@ -198,8 +162,9 @@ class Loop:
             agent.outbox.discard()
         if self.set_aside != agent.store.set_aside:
             self.set_aside = agent.store.set_aside
+            agent.outbox.store_again()
             agent.checkpoints.unsaved.update(agent.engine.sensors)
-            agent.checkpoints.begin_sweep()
+            agent.checkpoints.sweep_now()
         if agent.history.due:
             for sensor in agent.roster.gone():
                 agent.forget(sensor)
@@ -211,49 +176,28 @@ class Loop:
         if agent.store.commit() and not self.listener:
             self.listener = local.listen(self.config.state)
 
-    def _poll_services(self) -> None:
-        self.agent.poll_now = False
-        for service in self.agent.services:
-            with self.agent.guarded(type(service).__name__):
-                service.poll()
-
     def _show_status(self) -> None:
         status, at_once = self.agent.status(), self.agent.status_is_stale
         self.agent.status_is_stale = False
-        problems = {*status.problems} - {*self.agent.drops.problems()}  # those are logged as they happen
-        for problem in sorted(problems - self.logged_problems):
-            log.warning("%s", problem)
-        self.logged_problems = problems
-        if self.node_status:
-            self.node_status.send(status, at_once)
+        self.problem_log.show({*status.problems} - {*self.agent.drops.problems()})  # those are logged as they happen
+        if self.uplink:
+            self.uplink.status.send(status, at_once)
 
     def _close(self) -> None:
-        agent = self.agent
+        agent, deadline = self.agent, time.monotonic() + STALL
         systemd.notify("STOPPING=1")
         self._take_readings()
+        while self.sources.waiting and time.monotonic() < deadline:
+            self._take_readings()
         self.sources.stop()
-        self._take_readings()
         while self.sources.waiting:
             self._take_readings()
+        self._take_readings()
         agent.save()
-        for service in agent.services:
-            with agent.guarded(type(service).__name__):
-                service.close()
-        if self.node_status and (link := agent.link):
-            deadline = time.monotonic() + 2
-            while agent.outbox and link.flush(1.0) and not link.denied and time.monotonic() < deadline:
-                agent.outbox.send(link)
-            status = agent.status()
-            status.online = False
-            self.node_status.send(status, at_once=True)
-            link.close()
+        agent.tell_services(lambda service: service.close())
+        if self.uplink:
+            self.uplink.close()
         else:
             agent.outbox.discard()
         if self.listener:
-            self.listener.close()
-            with contextlib.suppress(OSError):
-                (self.config.state / local.SOCKET).unlink()
-
-
-def _weight(message: Message) -> int:
-    return len(message.topic) + len(message.payload) + 300
+            local.stop_listening(self.listener, self.config.state)

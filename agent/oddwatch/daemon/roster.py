@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from oddwatch.config import Config
+from oddwatch.decode import naming
 from oddwatch.readings import Readings
 
 ESTABLISHED = 100  # readings
@@ -25,6 +26,7 @@ class Roster:
         self.channels = 0
         self.age = 0.0  # seconds spent listening. Unlike the time of day it cannot jump, and so forget everyone.
         self._config = config
+        self._named = {*config.sensors, *(naming.place(serial.port, config.sensors).sensor for serial in config.serial)}
         self._evict = evict
         self._knocks: Counter[str] = Counter()
 
@@ -60,10 +62,7 @@ class Roster:
     def gone(self) -> list[str]:
         """Sensors unheard for `forget_after_days`. One that the config names is expected back."""
         long_ago = self.age - 86_400 * self._config.forget_after_days
-        return [name for name, place in self.places.items() if place.heard < long_ago and not self._named(name)]
-
-    def _named(self, sensor: str) -> bool:
-        return sensor in self._config.sensors or any(sensor == serial.port for serial in self._config.serial)
+        return [name for name, place in self.places.items() if place.heard < long_ago and name not in self._named]
 
     def _make_room(self, readings: Readings, place: Place | None, channels: int) -> bool:
         """A newcomer displaces a stranger once it has sent twice as many readings, so equals do not take turns."""
@@ -78,13 +77,13 @@ class Roster:
         if len(self._knocks) >= MOST_KNOCKING:
             self._knocks = Counter(dict(self._knocks.most_common(MOST_KNOCKING // 10)))
         self._knocks[sensor] += len(readings)
-        claim = 2 * ESTABLISHED if self._named(sensor) else self._knocks[sensor] + (place.readings if place else 0)
+        claim = 2 * ESTABLISHED if sensor in self._named else self._knocks[sensor] + (place.readings if place else 0)
         bar = min(ESTABLISHED, claim / 2)
         while full() and bar > 1:
             strangers = [
                 (other.readings, other.heard, name)
                 for name, other in self.places.items()
-                if other.readings < bar and name != sensor and not self._named(name)
+                if other.readings < bar and name != sensor and name not in self._named
             ]
             if not strangers:
                 break

@@ -30,8 +30,8 @@ class Host(Protocol):
         """False, and nothing is queued, while the broker is away. Send again from `on_connect`."""
 
     def save(self, sensors: Iterable[str] = (), alerts: Sequence[Alert] = ()) -> None:
-        """Call after changing the engine. In one transaction it writes these sensors' state, the alerts, pending
-        history and whatever was put in the store; then it publishes the alerts."""
+        """Call after changing the engine. In one transaction it writes these sensors' state, the alerts and
+        whatever was put in the store; then it publishes the alerts. With no alerts it writes all waiting history."""
 
     def status(self) -> Status: ...
 

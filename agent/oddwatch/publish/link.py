@@ -150,7 +150,7 @@ class Link:
                 del unanswered[mid]
 
         def on_message(_client: Client, _data: Any, message: MQTTMessage) -> None:
-            self._on_message(Message(message.topic, message.payload, message.retain))
+            self._on_message(Message(message.topic, bytes(message.payload), message.retain))
 
         def on_subscribe(_client: Client, _data: Any, _mid: int, reasons: list[ReasonCode], _properties: Any) -> None:
             for topic_filter, reason in zip(self.filters, reasons, strict=False):

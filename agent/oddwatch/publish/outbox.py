@@ -19,7 +19,7 @@ class Outbox:
         self._store = store
         self._topic = topic
         self._wake = wake
-        self._waiting = deque(store.read("alerts", int(store.get("delivered") or 0), most_bytes=1 << 30))
+        self._waiting = deque(store.read("alerts", store.get_json("delivered", int) or 0, most_bytes=1 << 30))
         self._sent: set[int] = set()
         self._answers: deque[tuple[int, bool]] = deque()
         self._connection = 0
@@ -34,6 +34,13 @@ class Outbox:
         if len(self._waiting) > MOST_ROWS:
             self._remove_first()
             self.lost += 1
+
+    def store_again(self) -> None:
+        """The database that held the waiting alerts was set aside."""
+        for _ in range(len(self._waiting)):
+            body = self._waiting[0].body
+            self._remove_first()
+            self.add(body)
 
     def discard(self) -> None:
         """With no broker, the log is where alerts are delivered."""

@@ -5,6 +5,7 @@ from collections.abc import Container
 
 MOST_MESSAGES = 100_000
 MOST_BYTES = 24 << 20
+MOST_TAKEN_BYTES = 1 << 20
 
 Waiting = tuple[str, bytes, float, bool]  # topic, payload, arrival, retained
 
@@ -27,6 +28,9 @@ class Backlog:
         self.size += sum(map(size_of, arrived))
 
     def take(self, count: int) -> list[Waiting]:
+        """The oldest messages; fewer if they are large, since decoding takes its time by the byte."""
+        if self.size > MOST_TAKEN_BYTES:
+            count = min(count, 1 + len(self.messages) * MOST_TAKEN_BYTES // self.size)
         if len(self.messages) <= count:
             taken = list(self.messages)
             self.messages.clear()

@@ -27,8 +27,8 @@ log = logging.getLogger(__name__)
 LONGEST_PACKET = MAX_PAYLOAD + (1 << 16) + 8  # room for any topic, and a payload that is seen to be too large
 BYTES_A_ROUND = 2 << 20
 READ_SIZE = 1 << 16
-PROBE_AFTER = 3.0
-FROZEN_AFTER = 3.0  # more
+PROBE_AFTER = 5.0
+FROZEN_AFTER = 4.0  # more
 
 
 class _BulkClient(Client):
@@ -140,4 +140,4 @@ class MqttSource:
         self.subscribed_at = time.monotonic()
 
     def _on_message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
-        self._arrived.append((message.topic, message.payload, self._arrival, message.retain))
+        self._arrived.append((message.topic, bytes(message.payload), self._arrival, message.retain))

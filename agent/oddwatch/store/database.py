@@ -5,6 +5,7 @@ import fcntl
 import itertools
 import os
 import sqlite3
+import time
 from pathlib import Path
 
 from oddwatch.errors import OddwatchError
@@ -28,14 +29,22 @@ def lock(folder: Path) -> int:
     """Lock the folder itself, which works on a read-only disk too and ends with the process."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    for _ in range(10):  # `in_use` holds it for a moment
+        if _take(descriptor, fcntl.LOCK_EX):
+            return descriptor
+        time.sleep(0.02)
+    os.close(descriptor)
+    raise OddwatchError(
+        f"Another oddwatch is using the state folder {folder}. Stop it, or give this one its own with --state."
+    )
+
+
+def in_use(folder: Path) -> bool:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+        return not _take(descriptor, fcntl.LOCK_SH)
+    finally:
         os.close(descriptor)
-        raise OddwatchError(
-            f"Another oddwatch is using the state folder {folder}. Stop it, or give this one its own with --state."
-        ) from None
-    return descriptor
 
 
 def open_to_write(folder: Path) -> sqlite3.Connection:
@@ -97,6 +106,14 @@ def set_aside(folder: Path) -> Path:
         if (part := folder / f"{FILE}{suffix}").exists():
             part.rename(f"{aside}{suffix}")
     return aside
+
+
+def _take(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _connect(folder: Path, options: str) -> sqlite3.Connection:

@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -39,14 +39,15 @@ class History:
         return now - self._flushed >= min(max(SOONEST_FLUSH, (now - self._began) / 4), FLUSH_AFTER - 2)
 
     def flush(self) -> None:
-        for chunk in chunks.pack(self._joined()):
-            self._store.append("history", chunk)
-        self._batches.clear()
+        self.flush_only(list(self._batches))
         self._weight, self._flushed = 0, time.monotonic()
 
-    def _joined(self) -> Iterator[Readings]:
-        for sensor, batches in self._batches.items():
-            for channels, alike in itertools.groupby(batches, lambda batch: batch.channels):
-                run = list(alike)
-                times, values = [batch.times for batch in run], [batch.values for batch in run]
-                yield Readings(sensor, channels, np.concatenate(times), np.concatenate(values))
+    def flush_only(self, sensors: Iterable[str]) -> None:
+        for chunk in chunks.pack(readings for sensor in sensors for readings in self._take(sensor)):
+            self._store.append("history", chunk)
+
+    def _take(self, sensor: str) -> Iterator[Readings]:
+        for channels, alike in itertools.groupby(self._batches.pop(sensor, ()), lambda batch: batch.channels):
+            run = list(alike)
+            times, values = [batch.times for batch in run], [batch.values for batch in run]
+            yield Readings(sensor, channels, np.concatenate(times), np.concatenate(values))

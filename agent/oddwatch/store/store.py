@@ -9,19 +9,23 @@ import threading
 import time
 from collections import deque
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
+
+import msgspec
 
 from oddwatch.errors import OddwatchError
 from oddwatch.store import database
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 Log = Literal["history", "alerts", "feedback"]
 LOGS: tuple[Log, ...] = get_args(Log)
 
 MOST_ROWS = 20_000  # of alerts, and of feedback
 MOST_WAITING = 16 << 20  # bytes of each log while the disk fails
 RETRY_AFTER = 5.0
+BODY = "CAST(coalesce(body, '') AS BLOB)"  # bytes, even from a damaged row
 
 
 class Row(NamedTuple):
@@ -62,10 +66,17 @@ class Store:
     @property
     def id(self) -> str:
         """Changes when the logs start again, so that a reader knows that its cursors are void."""
-        return self._notes["id"].decode()
+        return self._notes["id"].hex()
 
     def get(self, key: str) -> bytes | None:
         return self._notes.get(key)
+
+    def get_json(self, key: str, kind: type[T]) -> T | None:
+        """None also for a damaged note. SQLite has no checksums, and no note is worth failing to start for."""
+        try:
+            return msgspec.json.decode(self._notes[key], type=kind)
+        except (KeyError, ValueError, msgspec.DecodeError):
+            return None
 
     def put(self, key: str, body: bytes) -> None:
         if self._notes.get(key) != body:
@@ -83,7 +94,7 @@ class Store:
 
     def read(self, name: Log, after: int = 0, most_bytes: int = 1 << 20) -> list[Row]:
         """The next committed rows, oldest first: at least one if there is any, else up to `most_bytes`."""
-        rows = self._query(f"SELECT id, body FROM {name} WHERE id > ? ORDER BY id", after, most_bytes=most_bytes)
+        rows = self._query(f"SELECT id, {BODY} FROM {name} WHERE id > ? ORDER BY id", after, most_bytes=most_bytes)
         return [Row(*row) for row in rows]
 
     def put_checkpoint(self, sensor: str, body: bytes) -> None:
@@ -93,7 +104,7 @@ class Store:
         return [sensor for (sensor,) in self._query("SELECT sensor FROM checkpoints")]
 
     def checkpoint(self, sensor: str) -> Checkpoint | None:
-        found = self._query("SELECT chunk, body FROM checkpoints WHERE sensor = ?", sensor)
+        found = self._query(f"SELECT chunk, {BODY} FROM checkpoints WHERE sensor = ?", sensor)
         return Checkpoint(*found[0]) if found else None
 
     def commit(self) -> bool:
@@ -134,11 +145,11 @@ class Store:
                 self._damaged = database.is_damage(error)
                 if not self._damaged:
                     raise OddwatchError(f"Cannot read the state in {self.folder}: {error}. Check its owner.") from error
-        self._notes = dict(self._query("SELECT key, body FROM notes"))
+        self._notes = dict(self._query(f"SELECT key, {BODY} FROM notes"))
+        floors = self.get_json("ids", dict[str, int]) or {}
         for name in LOGS:
-            self.last_id[name] = max(self._query(f"SELECT coalesce(max(id), 0) FROM {name}"), default=(0,))[0]
-        if self._damaged:
-            self.commit()
+            found = self._query(f"SELECT coalesce(max(id), 0) FROM {name}")
+            self.last_id[name] = max(floors.get(name, 0), found[0][0] if found else 0)
 
     def _writable(self) -> sqlite3.Connection:
         if self._folder_lock is None:
@@ -150,6 +161,7 @@ class Store:
             log.error("The state was damaged. It is kept as %s, and a new one begins.", self.set_aside)
             self._damaged = False
             self._changed_notes = set(self._notes)
+            self.put("ids", msgspec.json.encode(self.last_id))  # the other notes count on from the old rows
             self._new_id()
         if self._database is None or self.problem:
             self._disconnect()
@@ -167,7 +179,7 @@ class Store:
             connection.executemany("REPLACE INTO checkpoints VALUES (?, ?, ?)", checkpoints)
             self._make_room(connection)
             for name, rows in self._rows.items():
-                connection.executemany(f"INSERT INTO {name} VALUES (?, ?)", rows)
+                connection.executemany(f"REPLACE INTO {name} VALUES (?, ?)", rows)
                 if rows and name != "history":
                     connection.execute(f"DELETE FROM {name} WHERE id <= ?", (self.last_id[name] - MOST_ROWS,))
             self.stored_bytes = _used_bytes(connection)
@@ -213,7 +225,7 @@ class Store:
         )
 
     def _new_id(self) -> None:
-        self.put("id", secrets.token_hex(4).encode())
+        self.put("id", secrets.token_bytes(4))
 
     def _disconnect(self) -> None:
         if self._database:

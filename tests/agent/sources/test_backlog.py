@@ -9,7 +9,7 @@ def shed(flood, regulars):
     lost = backlog.shed({"quiet", *regulars})
     assert backlog.size <= MOST_BYTES / 4
     assert len(backlog.messages) + lost.total() == len(flood) + len(quiet)
-    kept = backlog.take(MOST_MESSAGES)
+    kept = list(backlog.messages)
     assert [message for message in kept if message[0] == "quiet"] == quiet
     return kept, lost
 
@@ -28,3 +28,9 @@ def test_a_flood_of_new_topics_shares_one_share():
 def test_a_few_large_messages_count_by_their_size():
     _, lost = shed([("camera", bytes(60_000), 0.0, False)] * 500, {"camera"})
     assert set(lost) == {"camera"}
+
+
+def test_a_round_takes_few_large_messages():
+    backlog = Backlog()
+    backlog.add([("camera", bytes(60_000), 0.0, False)] * 300)
+    assert 0 < len(backlog.take(8000)) < 20

@@ -95,10 +95,10 @@ def test_a_damaged_database_is_set_aside_whole(open_store, start):
     damaged = file.read_bytes()[:start].ljust(file.stat().st_size, b"\xa5")
     file.write_bytes(damaged)
     fresh = open_store()
-    assert fresh.set_aside.read_bytes() == damaged
-    assert fresh.id != store.id
     fresh.append("history", b"chunk")
     assert fresh.commit()
+    assert fresh.set_aside.read_bytes() == damaged
+    assert fresh.id != store.id
     assert len(fresh.read("history")) == 1
 
 
