@@ -15,12 +15,12 @@ from oddwatch.decode.port import NOISE, Gate, Splitter
 from oddwatch.decode.router import Router, Stream
 from oddwatch.decode.settings import Sensors
 from oddwatch.decode.values import all_plain
+from oddwatch.decode.vocabulary import COUNTER
 from oddwatch.readings import Readings
 
 TOO_LARGE = f"a message of over {MAX_PAYLOAD // 1024} KiB"
 BINARY = "a message that is not text; narrow the topic filter to leave it out"
 SELDOM = "seen only once or twice, as boot messages are"
-COUNTER = "only ever counts up"
 
 _ESTABLISHED = 1000  # the readings that a sensor from an earlier run is credited with
 

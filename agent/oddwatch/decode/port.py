@@ -8,6 +8,7 @@ from oddwatch.decode.limits import MAX_CHANNELS, MAX_LINE
 from oddwatch.decode.lines import LONG_LINE, NotText, as_text
 from oddwatch.decode.printed import DAMAGED
 from oddwatch.decode.values import numbers_of
+from oddwatch.decode.vocabulary import MAY_COUNT
 
 NOISE = "bytes that are not text; if it goes on, the baud rate is wrong: try 9600 or 115200, as in PORT@9600"
 SIGHTINGS = 3
@@ -119,4 +120,4 @@ class Gate:
         first, *others = lines[0][0].leaves
         values = [numbers_of(record.leaves).get(first, 0.5) for record, _ in lines]
         rising = all(a < b for a, b in itertools.pairwise(values))
-        return bool(others) and first in ("0", "t", "T", "n", "i") and rising and all(v % 1 == 0 for v in values)
+        return bool(others) and first in MAY_COUNT and rising and all(v % 1 == 0 for v in values)

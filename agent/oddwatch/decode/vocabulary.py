@@ -12,6 +12,7 @@ SETTING = "a setting"
 TOTAL = "a running total"
 CLOCK = "a clock"
 POSITION = "a position"
+COUNTER = "only ever counts up"
 REPEAT = "repeats another channel in other units"
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
@@ -23,6 +24,8 @@ TIME = re.compile(
     rf"|fecha|hora|heure|temps|horodatage|tijd|tid|czas){_TIME_UNIT}"
 )
 ELAPSED = re.compile(rf"(millis|micros|elapsed( time)?|uptime|seconds|t (s|ms)){_TIME_UNIT}")
+
+MAY_COUNT = ("0", "t", "T", "n", "i", "sample", "step")  # often a count of rows or ticks, which only its values show
 
 # Measured now, as opposed to summed up: "total power" is no running total.
 QUANTITY = re.compile(

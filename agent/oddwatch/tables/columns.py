@@ -122,7 +122,7 @@ class ColumnReader:
             )
         if len(row) >= width and (not any(cells[width:]) or layout.kinds[-1] is Kind.TEXT):
             return row[:width]
-        if len(row) < width and layout.time and max(layout.time) < len(row):
+        if len(row) < width and layout.time and max(layout.time) < len(row) - 1:
             return row + [""] * (width - len(row))
         self._skip(row)
         return None

@@ -194,6 +194,8 @@ def _why_unwatched(name: str, sensor: str, values: Floats) -> str | None:
     if name == BARE and sensor.startswith("sensor."):  # Home Assistant's history holds whatever the house has
         return vocabulary.why_unwatched(sensor, {sensor: values[np.isfinite(values)][0]})
     steps = _first_steps(values)
+    if name in vocabulary.MAY_COUNT and len(steps) > 10 and (steps >= 1).all() and not (steps % 1).any():
+        return vocabulary.COUNTER
     if vocabulary.is_total(name) and (steps >= 0).all() and (steps > 0).sum() > max(2, len(steps) / 4):
         return vocabulary.TOTAL
     return vocabulary.housekeeping(name)

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +41,13 @@ def split_series(columns: Columns, stem: str) -> list[Readings]:
     if single:
         values = values[:, measured]
     groups = _groups(keys)
+    spellings: dict[str, str] = {}
+    for name in map("/".join, groups):
+        if (other := spellings.setdefault(re.sub(r"[. ]", "", name).casefold(), name)) != name:
+            columns.notes.append(
+                f"{other!r} and {name!r} are read as different series; if they are one, spell them alike"
+            )
+            break
     channel_key = _channel_key(keys, columns.times, groups) if single else None
     sensors: dict[str, list[Readings]] = {}
     for texts, rows in groups.items():
@@ -76,7 +84,7 @@ def _groups(keys: list[Label]) -> dict[tuple[str, ...], Rows]:
             f"column {keys[0].name!r} splits it into {len(starts) + 1} series, and at most {MAX_SERIES} are read. "
             "Remove or rename that column if it does not name sensors."
         )
-    texts = [[text.strip() for text in key.texts] for key in keys]
+    texts = [[unicodedata.normalize("NFKC", text).strip() for text in key.texts] for key in keys]
     groups: dict[tuple[str, ...], Rows] = {}
     for rows in np.split(order, starts):
         name = tuple(known[code] for known, code in zip(texts, codes[:, rows[0]], strict=True))

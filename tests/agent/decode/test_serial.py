@@ -92,6 +92,13 @@ def test_lines_that_were_held_back_do_not_turn_time_back():
     assert len(times) == 33 and times == sorted(times)
 
 
+def test_a_resumed_sensor_is_known_to_be_on_its_port_before_it_speaks():
+    decoder = Probe({"tank": SensorSettings(origins=PORT)}).decoder
+    decoder.resume("tank", ["t"], NOW)
+    decoder.opened(PORT, NOW)
+    assert (decoder.port_of("tank"), decoder.port_of("some/topic")) == (PORT, None)
+
+
 def test_a_header_names_the_columns_and_a_greeting_does_not():
     assert Probe().print("millis,temp1,temp2", *["5,1.5,2"] * 3).values() == [{"temp1": 1.5, "temp2": 2}] * 3
     assert Probe().print("Hello, world", *["1.5,2"] * 3).values() == [{"0": 1.5, "1": 2}] * 3

@@ -149,6 +149,22 @@ def test_a_column_of_rates_is_not_turned_into_rates_again(read):
     assert readings.values[:4, 0].tolist() == [0, 1, 2, 0]
 
 
+def test_an_unnamed_first_column_of_ticks_is_not_watched(read):
+    [readings] = read(*(f"{1003 * i},21.5" for i in range(20)))
+    assert readings.channels == ("1",)
+
+
+def test_a_line_cut_inside_its_time_is_no_reading(read):
+    [readings] = read("2026/03/14 08:00:10,4", "2026/03/14 08:00:20,5", "2026/03/14 08:0", "")
+    assert readings.values.tolist() == [[4], [5]]
+
+
+def test_names_that_differ_only_in_case_are_pointed_out(read):
+    notes = []
+    read("time,device,t", f"{T0},pump,1", f"{T0 + 1},Pump,2", f"{T0 + 2},pump,3", notes=notes)
+    assert "'pump' and 'Pump'" in notes[0]
+
+
 def test_json_keys_may_appear_late(read):
     [readings] = read(*['{"a": 1}'] * 20, *['{"b": 2, "a": 3}'] * 20)
     np.testing.assert_array_equal(readings.values, [[1, ABSENT]] * 20 + [[3, 2]] * 20)
