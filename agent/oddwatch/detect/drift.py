@@ -22,16 +22,21 @@ RUN = 50  # W_distance: anomalous samples that DD2 judges together
 RUN_SHARE = 0.8  # of the samples in a run, at least these are anomalous: scattered false positives are no sequence
 TEST_EVERY = 10  # samples
 
-_NORMAL, _SEEN, _ANOMALOUS, _WARNED_AT, _ALARM = range(5)
+_NORMAL, _SEEN, _ANOMALOUS, _WARNED_AT, _ALARM_UNTIL = range(5)
 
 
 class DriftSpec(msgspec.Struct, frozen=True):
     window: Count  # W_drift, in samples
     replaced_after: int  # W_train: normal samples after which to ask for an update
-    latents: list[list[float]]  # for each latent dimension, evenly spaced quantiles of the reference
+    latents: Annotated[list[list[float]], msgspec.Meta(max_length=128)]  # each dimension's reference quantiles
     independent: list[float]  # N_eff for each latent dimension, as measured on history; 0 turns DD1 off
     anomalies: list[list[float]]  # the reference anomalies' vectors; none turns DD2 off
     distance: float  # DIS_thre
+
+    def __post_init__(self) -> None:
+        widths = {len(row) for row in self.latents}, {len(row) for row in self.anomalies}
+        if len(self.latents) != len(self.independent) or any(len(found) > 1 or 0 in found for found in widths):
+            raise ValueError("the drift tests' references have uneven sizes")
 
 
 def ks_distance(reference: Floats, sample: Floats) -> float:
@@ -75,7 +80,7 @@ class DriftMonitor:
 
     @property
     def request(self) -> str | None:
-        if self._counts[_ALARM]:
+        if self._counts[_SEEN] < self._counts[_ALARM_UNTIL]:
             return "rebuild"
         replaced = self._counts[_NORMAL] >= self._spec.replaced_after
         return "update" if replaced and self.warned_for is None else None
@@ -94,12 +99,16 @@ class DriftMonitor:
             counts[_ANOMALOUS] += 1
             self._test_run()
 
+    def _raise_alarm(self) -> None:
+        """The trainer may be off for weeks. If the drift has gone by then, so should the request."""
+        self._counts[_ALARM_UNTIL] = self._counts[_SEEN] + self._spec.window
+
     def _test_latents(self) -> None:
         tests = zip(self._reference, self._latents.T, self._spec.independent, strict=True)
         p_values = [ks_p_value(ks_distance(reference, moving), size) for reference, moving, size in tests if size > 0]
         p_value = min(p_values, default=1.0)
         if p_value <= P_ALARM:
-            self._counts[_ALARM] = True
+            self._raise_alarm()
         elif self.warned_for is None:
             self._counts[_WARNED_AT] = self._counts[_SEEN] if p_value <= P_WARN else 0
         elif self.warned_for > EXPIRY:
@@ -109,4 +118,4 @@ class DriftMonitor:
         came, distances = self._run.T
         is_run = self._counts[_ANOMALOUS] >= RUN and self._counts[_SEEN] - came.min() < RUN / RUN_SHARE
         if is_run and np.median(distances) > self._spec.distance:
-            self._counts[_ALARM] = True
+            self._raise_alarm()

@@ -1,6 +1,5 @@
 """ONNX Runtime, loaded so that it is quiet, sends nothing and reads nothing but the graph it is given."""
 
-import os
 import tempfile
 
 import numpy as np
@@ -15,7 +14,7 @@ class Graph:
     """One ONNX graph with one input."""
 
     def __init__(self, name: str, content: bytes) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import: the switch in the API comes too late
+        # Only a node with models pays for the import. The package has turned telemetry off by now.
         import onnxruntime  # type: ignore[import-untyped]
 
         options = onnxruntime.SessionOptions()

@@ -69,7 +69,18 @@ class Stepper:
     def feed(self, times: Floats, values: Floats) -> Steps:
         # Copies, so that strided and read-only arrays do not each compile a kernel of their own.
         arrays = np.array(times, float), np.array(values, float, order="C")
-        return Steps(*_feed(*arrays, self._grid.interval, self._grid.period, self._gap, self._scalings, *self.state))
+        most = _most_steps(arrays[0], self.state[0][_LAST_READING], self._grid.period, self._gap)
+        shape = most, len(self._scalings)
+        out = np.empty(most, np.int64), np.empty(most), np.empty((*shape, WINDOW), np.float32), np.empty(shape, bool)
+        count = _feed(*arrays, self._grid.interval, self._grid.period, self._gap, self._scalings, *self.state, *out)
+        return Steps(*(array[:count] for array in out))
+
+
+def warm_up() -> None:
+    """Compile or load these kernels now, so that the first bundle does not hold up the readings."""
+    steps = Stepper(Grid(1.0, 1.0, (Scaling(0.0, 1.0, 1.0, 0.0, 0.0),))).feed(np.zeros(1), np.zeros((1, 1)))
+    smooth(np.zeros((1, 1)), steps.known, 1.0, np.zeros(1))
+    place(np.zeros((1, 1)), steps.rows, 0, np.zeros((1, 1, 1)))
 
 
 @step
@@ -90,17 +101,35 @@ def _close(
         recent[channel, WINDOW - 1] = value
         known[channel] = math.isfinite(total)
         if not known[channel]:
-            out[channel] = 0.0
+            out[channel].fill(0.0)
             continue
         scaling, state = scalings[channel], pending[channel]
         centre = scaling[_CENTRE] + state[_BASELINE]
         reach = _FARTHEST_PULL * scaling[_SPREAD]
         state[_BASELINE] += scaling[_PULL] * min(max(value - centre, -reach), reach)
-        state[_BASELINE] += state[_CATCH_UP] * (total / WINDOW - centre)
-        state[_CATCH_UP] = 0.0
+        if state[_CATCH_UP]:
+            # Only as far as the window's nearest step, so that neither a cycle nor a spike misleads it.
+            low = high = value
+            for past in recent[channel]:
+                low, high = min(low, past), max(high, past)
+            behind, farthest = min(max(centre, low), high) - centre, LIMIT * scaling[_SPREAD]
+            state[_BASELINE] += state[_CATCH_UP] * min(max(behind, -farthest), farthest)
+            state[_CATCH_UP] = 0.0
         for age in range(WINDOW):
             scaled = (recent[channel, age] - scaling[_CENTRE] - state[_BASELINE]) / scaling[_SPREAD]
             out[channel, age] = min(max(scaled, -LIMIT), LIMIT)
+
+
+@kernel
+def _most_steps(times: Floats, last: float, period: float, gap: float) -> int:
+    most, covered = 4, 0.0
+    for time in times:
+        if 0 <= time - last <= gap:
+            covered += time - last
+        else:
+            most += 2
+        last = time
+    return most + int(covered / period)
 
 
 @kernel
@@ -114,20 +143,12 @@ def _feed(
     clock: Floats,
     pending: Floats,
     recent: Floats,
-) -> tuple[Rows, Floats, Singles, NDArray[np.bool_]]:
-    most, last = 4, clock[_LAST_READING]
-    covered = 0.0
-    for time in times:
-        if 0 <= time - last <= gap:
-            covered += time - last
-        else:
-            most += 2
-        last = time
-    most += int(covered / period)
-    rows, ends = np.empty(most, np.int64), np.empty(most)
-    windows = np.empty((most, len(pending), WINDOW), np.float32)
-    known = np.empty((most, len(pending)), np.bool_)
-
+    rows: Rows,
+    ends: Floats,
+    windows: Singles,
+    known: NDArray[np.bool_],
+) -> int:
+    most = len(rows)
     count = 0
     for row in range(len(times)):
         time = times[row]
@@ -161,7 +182,7 @@ def _feed(
             rows[count], ends[count] = row, clock[_STEP_END]
             count += 1
             clock[_STEP_END] += period
-    return rows[:count], ends[:count], windows[:count], known[:count]
+    return count
 
 
 @kernel

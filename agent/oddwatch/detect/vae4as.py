@@ -15,6 +15,7 @@ SPANS = (2, 8)  # a channel's part of the vector: its mean over this many steps,
 FEATURES = len(SPANS) + 1
 CLOCK = 2  # the vector ends with the time of day, as a point on a circle
 DAY = 86_400
+SUMMER_TIME = 3600  # seconds: times are UTC, so every timer moves by this much twice a year
 SMOOTHING = 0.5
 
 _MEANS = np.array([[(age >= WINDOW - span) / span for span in SPANS] for age in range(WINDOW)], np.float32)
@@ -63,15 +64,17 @@ class Vae4as:
         rows = steps.rows[whole]
         if not len(rows):
             return rows, np.empty((0, len(self._peaks)))
-        batch = vectors(features(steps.windows[whole]), steps.times[whole], self._spec.daily)
+        summary, times = features(steps.windows[whole]), steps.times[whole]
+        shifts = (0, -SUMMER_TIME, SUMMER_TIME) if self._spec.daily else (0,)
+        batch = np.concatenate([vectors(summary, times + shift, self._spec.daily) for shift in shifts])
         losses, latents, errors = self._graph(batch)
         for index in range(-int(self._steps[0]) % self._spec.spacing, len(rows), self._spec.spacing):
             vector = batch[index, :-CLOCK].astype(float)
-            self._samples.append(
-                (rows[index], vector, latents[index].astype(float), losses[index] > self._spec.threshold)
-            )
+            # The network is taught to keep one odd channel out of its latent vector, so DD1 watches the errors too.
+            watched = np.concatenate([latents[index], errors[index]], dtype=float)
+            self._samples.append((rows[index], vector, watched, losses[index] > self._spec.threshold))
         self._steps[0] += len(rows)
-        scores = errors.astype(float).reshape(len(rows), len(self._peaks))
+        scores = errors.reshape(len(shifts), len(rows), len(self._peaks)).min(0).astype(float)
         smooth(scores, steps.known[whole], SMOOTHING, self._level)
         return rows, scores / self._peaks
 

@@ -69,10 +69,11 @@ class Model:
 def _monitor(model: Model, normal: Floats, anomalies: Floats, stream: Stream, variant: Variant) -> DriftMonitor:
     flags, latents = model.judge(normal)
     latents = latents[~flags]
-    recent = latents[-stream.drift_window :]  # the moving window outlives an update, encoded anew
+    window = stream.drift_window
+    recent = latents[-window:]  # the moving window outlives an update, encoded anew
     # A model that was rebuilt from a few rows is updated as soon as there are several times as many.
     replaced_after = len(recent) + min(stream.training_window, 4 * len(normal))
-    spec = calibration.drift_spec(latents, model.scale(anomalies), stream.drift_window, replaced_after)
+    spec = calibration.drift_spec(latents, model.scale(anomalies), window, replaced_after, window / 2)
     if not variant.dd1:
         spec = replace(spec, independent=[0.0] * len(spec.independent))
     monitor = DriftMonitor(spec if variant.dd2 else replace(spec, anomalies=[]))

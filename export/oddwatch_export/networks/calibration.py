@@ -29,10 +29,12 @@ def caution(grid: Grid, steps: int) -> Floats:
     return factors
 
 
-def drift_spec(latents: Floats, anomalies: Floats, window: int, replaced_after: int) -> DriftSpec:
+def drift_spec(
+    latents: Floats, anomalies: Floats, window: int, replaced_after: int, most_independent: float
+) -> DriftSpec:
     """Both drift tests' references, from the latent vectors of normal samples in order, and anomalies' vectors."""
     reference = np.quantile(latents, (np.arange(QUANTILES) + 0.5) / QUANTILES, axis=0).T
-    independent = [_independent_samples(dimension, window) for dimension in latents.T]
+    independent = [min(_independent_samples(dimension, window), most_independent) for dimension in latents.T]
     anomalies = anomalies[np.linspace(0, len(anomalies) - 1, min(len(anomalies), REFERENCE_ANOMALIES), dtype=int)]
     return DriftSpec(window, replaced_after, _listed(reference), independent, _listed(anomalies), _reach(anomalies))
 
@@ -41,13 +43,12 @@ def _independent_samples(series: Floats, window: int) -> float:
     """N_eff, measured rather than counted.
 
     The KS test takes samples as independent. A sensor's are not, and its days differ. So each stretch of history is
-    tested against the rest, and N_eff is the size at which the largest distance found is ordinary (p = 0.27). It is
-    never more than the paper's count.
+    tested against the rest, and N_eff is the size at which the largest distance found is ordinary (p = 0.27).
     """
     length = min(window, len(series) // 2)
     shifted = (np.roll(series, -start) for start in range(0, len(series), max(length // 4, 1)))
     largest = max(ks_distance(np.sort(stretch[length:]), stretch[:length]) for stretch in shifted)
-    return min(window / 2, 1 / largest**2) if largest else 0.0
+    return 1 / largest**2 if largest else 0.0
 
 
 def _reach(anomalies: Floats) -> float:

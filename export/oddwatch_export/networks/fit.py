@@ -22,8 +22,9 @@ from oddwatch_export.networks.grid import fit_grid, why_left_out, why_patchy
 
 FEWEST_WINDOWS = 120
 DRIFT_SAMPLES = 200
+MOST_INDEPENDENT = 20  # N_eff. DD1 runs for ever and no two weeks are alike, so it takes a KS distance of 0.42 to ask
 DAYS_FOR_CLOCK = 6.5  # with less, the weekend may be unseen
-CLOCK_DOUBT = 3600  # seconds: times are UTC, so a timer moves by this much when summer time starts
+CLOCK_DOUBT = 1800  # seconds; a week has too few days to learn the time of day more finely
 
 Progress = Callable[[float], None]
 
@@ -111,13 +112,14 @@ def _fit_vae4as(
     healthy = inputs(summary, times)
     with torch.no_grad():
         network.tolerance.copy_(torch.from_numpy(_tolerance(network, healthy)))
-        losses, latents, _ = network(healthy)
+        losses, latents, errors = network(healthy)
 
     if len(anomalies) < WINDOW:
         anomalies = faults.gross_faults(summary, rng)
     spacing, window = _drift_window(count, grid.period)
     reference = anomalies.reshape(len(anomalies), -1).astype(float)
-    drift = calibration.drift_spec(latents[::spacing].numpy().astype(float), reference, window, count // spacing)
+    watched = torch.cat([latents, errors], 1)[::spacing].numpy().astype(float)
+    drift = calibration.drift_spec(watched, reference, window, count // spacing, MOST_INDEPENDENT)
     peaks = calibration.caution(grid, count).tolist()
     spec = device_vae4as.Vae4asSpec(peaks, daily, vae4as.threshold(losses), spacing, drift)
     return spec, graphs.export("vae4as", network, _examples(healthy), ["loss", "latent", "errors"])
