@@ -39,12 +39,15 @@ numba.config.CACHE_DIR = str(CACHE)
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile a function that Python calls."""
-    return cast(Callable[P, R], numba.njit(cache=_CACHED, nogil=True, error_model="numpy")(function))
+    """Compile a function that Python calls. It may not allocate, and so needs nothing of Numba's runtime."""
+    compiled = numba.njit(cache=_CACHED, nogil=True, error_model="numpy", _nrt=False)(function)
+    if _CACHED:  # before it reads the cache Numba would start its compiler: 50 MB that such a kernel never uses
+        compiled._cache.load_overload = compiled._cache._load_overload
+    return cast(Callable[P, R], compiled)
 
 
 def step(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile a function that only kernels call. It is cached as a part of them, and may not allocate."""
+    """Compile a function that only kernels call. It is cached as a part of them."""
     options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(Callable[P, R], numba.njit(**options)(function))
 

@@ -19,11 +19,11 @@ MOTION = np.dtype(
         ("averages", "f8", len(AVERAGE_SPANS)),
         ("resolution", "f8"),  # the smallest step seen; 0 until the value has changed
         ("step", "f8"),  # about the median of its recent changes
-        ("unchanged_seconds", "f8"),
         ("high_mark", "f8"),  # a cycle runs from one mark to the other and back
         ("low_mark", "f8"),
         ("is_high", "i8"),
-        ("unchanged", "f8"),  # readings
+        ("unchanged", "i8"),  # readings
+        ("unchanged_seconds", "f8"),
         ("since_high", "f8"),  # seconds, as are the next three
         ("since_low", "f8"),
         ("this_cycle", "f8"),
@@ -52,23 +52,26 @@ def observe(motion: Any, value: float, seconds: float, scores: Floats) -> None:
     scores[JUMP], scores[JUMP + 1] = change, -change
     scores[SHIFT], scores[SHIFT + 1] = averages[1] - averages[3], averages[3] - averages[1]
 
-    if change == 0:
+    _note_change(motion, abs(change), seconds)
+    if motion.changes:
+        # Readings and seconds both count, so that neither a faster nor a sparser reporter looks stuck.
+        scores[STUCK] = np.sqrt(motion.unchanged * motion.unchanged_seconds)
+        scores[NOISE] = np.log(averages[STEPS + 1] + motion.step / 2)
+        scores[NOISE + 1] = -scores[NOISE]
+    _follow_cycle(motion, seconds, scores)
+
+
+@step
+def _note_change(motion: Any, size: float, seconds: float) -> None:
+    if size == 0:
         motion.unchanged += 1
         motion.unchanged_seconds += seconds
-    else:
-        motion.unchanged = motion.unchanged_seconds = 0.0
-        motion.changes += 1
-        pace = 1 + max(1 / 128, 2 / motion.changes)
-        motion.step = (
-            min(max(abs(change), motion.step / pace), motion.step * pace) if motion.changes > 2 else abs(change)
-        )
-        if motion.resolution == 0 or abs(change) < motion.resolution:
-            motion.resolution = abs(change)
-    has_moved = motion.resolution > 0
-    scores[STUCK] = np.sqrt(motion.unchanged * motion.unchanged_seconds) if has_moved else NO_SCORE
-    noise = np.log(averages[STEPS + 1] + motion.step / 2)
-    scores[NOISE], scores[NOISE + 1] = (noise, -noise) if has_moved else (NO_SCORE, NO_SCORE)
-    _follow_cycle(motion, seconds, scores)
+        return
+    motion.unchanged, motion.unchanged_seconds = 0, 0.0
+    motion.changes += 1
+    motion.resolution = min(motion.resolution, size) if motion.changes > 1 else size
+    pace = 1 + max(1 / 128, 2 / motion.changes)
+    motion.step = min(max(size, motion.step / pace), motion.step * pace) if motion.changes > 2 else motion.resolution
 
 
 @step

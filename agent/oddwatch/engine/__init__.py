@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from oddwatch import jit
+from oddwatch.detect import steps
 from oddwatch.detect.views import DETECTORS
 from oddwatch.engine.sensor import Sensor, Snapshot
 from oddwatch.engine.trained import Trained, Tuning
@@ -18,7 +19,7 @@ from oddwatch.protocol.alerts import LONGEST_SNOOZE, Alert, Feedback, SensorStat
 from oddwatch.readings import Floats, Readings
 from oddwatch.rules import Rules
 
-__all__ = ["DETECTORS", "Engine", "Outcome", "Trace", "Trained", "Tuning", "only_models", "warm_up"]
+__all__ = ["DETECTORS", "Engine", "Outcome", "Trace", "Trained", "Tuning", "warm_up"]
 
 _CHUNK = 65_536  # rows; bounds the working memory that a long recording takes
 
@@ -150,12 +151,7 @@ class Engine:
         return Sensor(self._node, name, self._rules, self._trained.get(name, Trained()))
 
 
-def only_models(alert: Alert) -> bool:
-    """Whether a trained network raised this while no online detector was near its bar."""
-    strongest = max((value for name, value in alert.evidence.items() if name in DETECTORS[:-2]), default=0.0)
-    return alert.kind == "anomaly" and strongest < 1 <= max(alert.evidence.values(), default=0.0)
-
-
 def warm_up() -> None:
     """Compile or load the kernels now, rather than at the first reading."""
     jit.load(lambda: Engine("").feed(Readings("", ("value",), np.zeros(1), np.zeros((1, 1)))))
+    jit.load(steps.warm_up)

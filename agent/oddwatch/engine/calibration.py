@@ -10,57 +10,89 @@ import numpy as np
 
 from oddwatch.detect import views
 from oddwatch.detect.motion import LEVELS, STEPS
-from oddwatch.detect.novelty import SIZE
-from oddwatch.detect.views import COUNT, LEVEL, NO_SCORE, ROUGH, SIGNS, SPANS, STUCK, VAE4AS
-from oddwatch.engine.state import BLOCKS
+from oddwatch.detect.views import COUNT, LEVEL, NO_SCORE, NOISE, NOVELTY, SIGNS, SPANS, STUCK, VAE4AS
+from oddwatch.engine.state import BLOCKS, DAY
 from oddwatch.jit import step
 
-DAY = 86_400.0
 FIRST_BLOCK = 8  # readings
 WARM_UP = FIRST_BLOCK * BLOCKS // 2
 LONGEST_BLOCK = DAY  # past this, the oldest block is dropped instead
 
-USUAL_SHARE = 0.95  # of the peaks lie under the usual one
-TAIL = 1.2  # the margin grows with how much the peaks differ,
-BODY = 0.33  # with how far they lie from the centre,
-YOUTH = 2.0  # with how little history there is,
-WANDER = 0.6  # and, for levels, with how much of the channel's range is slow movement
-WANDER_YOUTH = 20.0
-WANDER_POWER = 2.53
-WANDER_OTHERS = 0.4
-RECORD = 0.5
-RECORD_CAP = 0.5
-CROWD = 1.12
-DRIFT_POWER = 2.15
-NOVELTY_SHARE = 0.83
-NOVELTY_BODY = 0.1
-NOVELTY_WANDER = 1.1
-NOVELTY_YOUTH = 0.03
-NOVELTY_DRIFT = 18.95
-WMODE = 0.0
-STEP_MARGIN = 1.1
-STEP_POWER = 0.6
+# A bar lies a margin past the usual peak, which is higher than this share of the peaks.
+USUAL_SHARE = 0.95
+RECORD = 0.5  # of the way to the highest peak counts as usual too, within reason
+# The margin grows with
+TAIL = 1.2  # how much the peaks differ,
+BODY = 0.33  # how far they lie from the centre,
+YOUTH = 2.0  # how little history there is,
+WANDER = 0.4  # how smoothly the channel moves,
+UNEXPLORED = 20.0  # both together: a slow channel has shown little of its range,
+UNEXPLORED_POWER = 2.2
+CROWD = 0.15  # and the number of channels, to this power.
 DAILY_YOUTH = 0.15
-YOUTH_OTHERS = 0.8
-NOVELTY_NOISE = 2.0
-NOVELTY_FAST = 0.8
-NOVELTY_TAIL = 0.06
-NOVELTY_RANGE = 0.04
+WANDER_POWER = 2.6
+WMODE = 0.0
+SLACK = 2.0
+WANDER_SPAN = 10.0
+
+# Novelty learns from faults, so its peaks hold them too, and a lower one counts as usual.
+NOVELTY_SHARE = 0.8
+NOVELTY_BODY = 0.02
+NOVELTY_WANDER = 1.35
+NOVELTY_UNEXPLORED = 0.6
 NOVELTY_CROWD = 0.5
-STEP_FLOOR = 1.1  # one step of the resolution is never news
-SHORTEST_STALL = 20.0  # periods
-EDGE = 0.42  # of the margin: a view is calm again under this
+NOVELTY_FAST = 0.8  # for each factor of e in readings past one every five minutes
+NOVELTY_RANGE = 0.01  # of the channel's typical range
+NOVELTY_NOISE = 1.6  # steps
+
+STEP_MARGIN = 1.8  # no margin is narrower than this many of the channel's ordinary steps
+SHORTEST_STALL = 20  # readings
+EDGE = 0.4  # of the margin: a view is calm again under this
 HEADROOM = 0.25  # over an accepted score
 MARKS = 0.5  # of the way from the middle to the typical extremes
 
-IS_LEVEL = views.named("level", "daily", "partner")
 IN_UNITS = views.named("level", "jump", "shift", "rough", "daily", "partner", "oesnn")
 IS_TIMER = views.named("stuck", "stays_high", "stays_low")
+IS_DAILY, IS_NOISE = views.named("daily"), views.named("noise")
 SLOW = LEVEL + 2 * 3  # the level over 64 readings
 
 
 @step
-def end_block(channel: Any) -> None:
+def evidence(calibration: Any, view: int, score: float) -> float:
+    """0 at the centre and 1 at the bar."""
+    reach = calibration.bar[view] - calibration.centre[view]
+    return float(max(score - calibration.centre[view], 0.0) / reach) if reach > 0 else 0.0
+
+
+@step
+def weigh(channel: Any) -> None:
+    """Follow how much of the channel's variance is slow. Spikes count, within reason: a spiky channel is no wanderer."""
+    calibration, averages = channel.calibration, channel.motion.averages
+    if calibration.least > calibration.most or (WMODE > 0 and channel.episode.open):
+        return
+    slack = SLACK * (calibration.most - calibration.least)
+    value = min(max(averages[0], calibration.least - slack), calibration.most + slack)
+    calibration.weighed += 1
+    calibration.slow += (value - calibration.slow) / min(calibration.weighed, WANDER_SPAN)
+    share = 1 / min(calibration.weighed, 32 * calibration.block_size)
+    calibration.mean += (value - calibration.mean) * share
+    calibration.variance += ((value - calibration.mean) ** 2 - calibration.variance) * share
+    calibration.slow_variance += ((calibration.slow - calibration.mean) ** 2 - calibration.slow_variance) * share
+
+
+@step
+def learn(channel: Any) -> None:
+    """Count the channel's present scores as normal."""
+    calibration = channel.calibration
+    for view in range(COUNT):
+        calibration.block[view] = max(calibration.block[view], channel.scores[view])
+    calibration.filled += 1
+    if calibration.filled >= calibration.block_size:
+        _end_block(channel)
+
+
+@step
+def _end_block(channel: Any) -> None:
     calibration = channel.calibration
     peaks = calibration.peaks
     for view in range(COUNT):
@@ -79,9 +111,41 @@ def end_block(channel: Any) -> None:
 
 
 @step
-def _rank(calibration: Any, view: int) -> int:
-    """Set the view's typical and usual peaks, and say how many blocks have one."""
-    ranked, count = calibration.sorted, 0
+def calibrate(channel: Any) -> None:
+    calibration = channel.calibration
+    usual, typical, centre = calibration.usual, calibration.typical, calibration.centre
+    for view in range(COUNT):
+        _rank(calibration, view)
+    for view in range(COUNT):
+        centre[view] = (typical[view] - typical[view + SIGNS[view]]) / 2
+    history, width = calibration.blocks * calibration.block_size, usual[LEVEL] + usual[LEVEL + 1]
+    smoothness = min(calibration.slow_variance / calibration.variance, 1.0) if calibration.variance > 0 else 0.0
+    slowness = min(max(usual[SLOW] + usual[SLOW + 1], 0.0) / width, 1.0) if width > 0 else 0.0
+    wander, drift = smoothness ** (WANDER_POWER / 2), slowness**UNEXPLORED_POWER
+
+    for view in range(COUNT):
+        seen = calibration.seen[view]
+        ready = history >= WARM_UP and channel.motion.changes > 0 and seen >= max(history / 2, 2 * SPANS[view])
+        if view >= VAE4AS:  # the trainer has scaled these so that 1 is the peak of healthy history
+            ready, high = True, max(usual[view], 1.0)
+            margin = high * calibration.margins[view]
+        else:
+            high, margin = _reach(channel, view, wander, drift)
+        floor = centre[view] + _least_news(channel, view)
+        if channel.age < calibration.accepted_until[view]:
+            floor = max(floor, calibration.accepted[view] + HEADROOM * (calibration.accepted[view] - centre[view]))
+            if calibration.peaks[view, calibration.blocks - 1] > high + margin:  # it is still needed
+                calibration.accepted_until[view] = max(calibration.accepted_until[view], channel.age + 8 * DAY)
+        ready &= calibration.margins[view] < np.inf
+        calibration.bar[view] = max(high + margin, floor) if ready else np.inf
+        calibration.edge[view] = max(high + EDGE * margin, floor) if ready else np.inf
+    if calibration.blocks >= 8:
+        _share_scale(channel, width + channel.motion.resolution)
+
+
+@step
+def _rank(calibration: Any, view: int) -> None:
+    ranked, count = calibration.ranked, 0
     for block in range(calibration.blocks):
         peak, place = calibration.peaks[view, block], count
         if peak > NO_SCORE:
@@ -91,122 +155,67 @@ def _rank(calibration: Any, view: int) -> int:
             ranked[place] = peak
             count += 1
     if count < 2:
-        calibration.typical[view] = calibration.usual[view] = 0.0
-        return 0
-    position = min(
-        (NOVELTY_SHARE if view == views.NOVELTY else USUAL_SHARE) * (count - 1), count - 2
-    )  # never the highest, which may be one freak
+        calibration.seen[view] = calibration.typical[view] = calibration.usual[view] = calibration.record[view] = 0.0
+        return
+    # Never the highest, which may be one freak.
+    position = min((NOVELTY_SHARE if view == NOVELTY else USUAL_SHARE) * (count - 1), count - 2)
     below = int(position)
-    calibration.usual[view] = ranked[below] + (position - below) * (ranked[below + 1] - ranked[below]) * (
-        position > below
-    )
+    calibration.usual[view] = ranked[below] + (position - below) * (ranked[below + 1] - ranked[below])
     calibration.typical[view], calibration.record[view] = ranked[(count - 1) // 2], ranked[count - 1]
-    return count
+    calibration.seen[view] = count * calibration.block_size
 
 
 @step
-def calibrate(channel: Any) -> None:
+def _reach(channel: Any, view: int, wander: float, drift: float) -> tuple[float, float]:
+    """How high the view usually gets, and its margin."""
     calibration = channel.calibration
-    usual, typical, centre = calibration.usual, calibration.typical, calibration.centre
-    counts = calibration.edge  # borrowed until each view's edge is set
-    for view in range(COUNT):
-        counts[view] = _rank(calibration, view)
-    for view in range(COUNT):
-        centre[view] = (typical[view] - typical[view + SIGNS[view]]) / 2
-    wander = min(channel.slow_variance / channel.variance, 1.0) ** (WANDER_POWER / 2) if channel.variance > 0 else 0.0
-    if WMODE > 0:
-        wander = _slow_share(calibration, LEVEL + int(WMODE)) ** WANDER_POWER
-    drift = _slow_share(calibration, SLOW) ** DRIFT_POWER
-    warm = calibration.blocks * calibration.block_size >= WARM_UP
-
-    for view in range(COUNT):
-        seen = counts[view] * calibration.block_size
-        ready = warm and 2 * counts[view] >= calibration.blocks and seen >= 2 * SPANS[view]
-        reach = usual[view] - centre[view]
-        youth = np.sqrt((SPANS[view] + 16) / max(seen, 1))
-        if view == views.DAILY or view == views.DAILY + 1:
-            youth = max(youth, DAILY_YOUTH * np.sqrt(DAY / channel.age))
-        high = usual[view]
-        if view >= VAE4AS:  # the trainer has scaled these so that 1 is the peak of healthy history
-            ready, high = True, max(high, 1.0)
-            margin = high
-        elif view == views.NOVELTY:
-            margin = high * (
-                NOVELTY_BODY
-                + NOVELTY_WANDER * wander
-                + NOVELTY_YOUTH * youth * (1 + NOVELTY_DRIFT * drift)
-                + NOVELTY_CROWD * np.log(calibration.crowd)
-                + NOVELTY_FAST * max(np.log(300 / channel.period), 0.0)
-            )
-            margin += NOVELTY_TAIL * (usual[view] - typical[view]) + NOVELTY_RANGE * (
-                typical[LEVEL] + typical[LEVEL + 1]
-            )
-        else:
-            margin = TAIL * (usual[view] - typical[view]) + BODY * reach
-            margin *= (
-                1
-                + YOUTH * youth
-                + WANDER * wander * (1.0 if IS_LEVEL[view] else WANDER_OTHERS)
-                + WANDER_YOUTH * youth * drift * (1.0 if IS_LEVEL[view] else YOUTH_OTHERS)
-            )
-            high += RECORD * min(calibration.record[view] - high, RECORD_CAP * reach)
-            margin *= calibration.crowd ** (CROWD - 1)
-        margin *= calibration.margins[view]
-        if IN_UNITS[view]:
-            margin = max(margin, STEP_MARGIN * channel.motion.step / SPANS[view] ** STEP_POWER)
-        floor = centre[view] + _least_news(channel, view)
-        if channel.age < calibration.accepted_until[view]:
-            floor = max(floor, calibration.accepted[view] + HEADROOM * (calibration.accepted[view] - centre[view]))
-            if calibration.peaks[view, calibration.blocks - 1] > high + margin:
-                calibration.accepted_until[view] = max(calibration.accepted_until[view], channel.age + 8 * DAY)
-        on = ready and calibration.margins[view] < np.inf and (channel.motion.resolution > 0 or view >= VAE4AS)
-        calibration.bar[view] = max(high + margin, floor) if on else np.inf
-        calibration.edge[view] = max(high + EDGE * margin, floor) if on else np.inf
-    _guide_detectors(channel)
+    usual, typical = calibration.usual[view], calibration.typical[view]
+    youth = np.sqrt((SPANS[view] + 16) / max(calibration.seen[view], 1.0))
+    if view == NOVELTY:
+        share = NOVELTY_BODY + NOVELTY_WANDER * wander + NOVELTY_UNEXPLORED * youth * drift
+        share += NOVELTY_CROWD * np.log(calibration.crowd) + NOVELTY_FAST * max(np.log(300 / channel.period), 0.0)
+        margin = usual * share + NOVELTY_RANGE * (calibration.typical[LEVEL] + calibration.typical[LEVEL + 1])
+        return usual, margin * calibration.margins[view]
+    if IS_DAILY[view]:
+        youth = max(youth, DAILY_YOUTH * np.sqrt(DAY / channel.age))
+    body = usual - calibration.centre[view]
+    margin = (TAIL * (usual - typical) + BODY * body) * (1 + WANDER * wander + youth * (YOUTH + UNEXPLORED * drift))
+    margin *= calibration.crowd**CROWD
+    if IN_UNITS[view]:
+        margin = max(margin, STEP_MARGIN * channel.motion.step / np.sqrt(SPANS[view]) / views.MARGINS[view])
+    return usual + RECORD * min(calibration.record[view] - usual, body / 2), margin * calibration.margins[view]
 
 
 @step
 def _least_news(channel: Any, view: int) -> float:
+    """How far from its centre a view must be to matter at all, whatever the sensitivity."""
+    one_step = 1.1 * channel.motion.resolution
     if IN_UNITS[view]:
-        return float(STEP_FLOOR * channel.motion.resolution)
-    if view == views.NOISE or view == views.NOISE + 1:
-        return 0.5
+        return float(
+            one_step + max(channel.calibration.usual[view] - channel.calibration.centre[view], 0) * (SPANS[view] == 1)
+        )
     if IS_TIMER[view]:
         return float(SHORTEST_STALL * (np.sqrt(channel.period) if view == STUCK else 3 * channel.period))
-    if view == views.NOVELTY:
-        return float(
-            max(
-                2 * STEP_FLOOR * channel.motion.resolution,
-                NOVELTY_NOISE * np.exp(channel.calibration.centre[views.NOISE]),
-            )
-        )
-    return 0.0
+    if view == NOVELTY:
+        return float(max(2 * one_step, NOVELTY_NOISE * np.exp(channel.calibration.centre[NOISE])))
+    return 0.5 if IS_NOISE[view] else 0.0
 
 
 @step
-def _guide_detectors(channel: Any) -> None:
-    """Tell the detectors the channel's scale."""
+def _share_scale(channel: Any, width: float) -> None:
+    """Tell the detectors what is high, low and absurd for this channel."""
     calibration, motion = channel.calibration, channel.motion
-    usual, typical = calibration.usual, calibration.typical
-    if calibration.blocks < 8:
-        return
-    middle = calibration.centre[SLOW]
+    usual, typical, bar, middle = calibration.usual, calibration.typical, calibration.bar, calibration.centre[SLOW]
     motion.high_mark = middle + max(MARKS * (typical[LEVEL + 2] - middle), motion.resolution / 100)
     motion.low_mark = middle - max(MARKS * (typical[LEVEL + 3] + middle), motion.resolution / 100)
-    whole = usual[LEVEL] + usual[LEVEL + 1] + motion.resolution
-    if calibration.block_size == FIRST_BLOCK and calibration.blocks <= BLOCKS // 2:
-        # A freak value in the warm-up opens no episode, so nothing else would take it out of the slow averages.
-        for i in range(1, LEVELS):
-            if abs(motion.averages[i] - calibration.centre[LEVEL]) > 3 * whole:
-                motion.averages[i] = calibration.centre[LEVEL]
-        for i in range(STEPS, STEPS + 2):
-            if motion.averages[i] > 3 * whole:
-                motion.averages[i] = whole / 4
-
-
-@step
-def _slow_share(calibration: Any, view: int) -> float:
-    """How much of the channel's usual range is left in one of its averages."""
-    usual = calibration.usual
-    whole = usual[LEVEL] + usual[LEVEL + 1]
-    return float(min(max(usual[view] + usual[view + 1], 0.0) / whole, 1.0)) if whole > 0 else 0.0
+    if bar[LEVEL] < np.inf:
+        calibration.least, calibration.most = -bar[LEVEL + 1], bar[LEVEL]
+        return
+    calibration.least, calibration.most = -usual[LEVEL + 1] - 3 * width, usual[LEVEL] + 3 * width
+    # A freak value in the warm-up opens no episode, so nothing else would take it out of the averages.
+    for i in range(1, LEVELS):
+        if not calibration.least <= motion.averages[i] <= calibration.most:
+            motion.averages[i] = calibration.centre[LEVEL]
+    for i in range(STEPS, STEPS + 2):
+        if motion.averages[i] > 3 * width:
+            motion.averages[i] = motion.step

@@ -7,20 +7,21 @@ from numpy.typing import NDArray
 
 from oddwatch.detect import views
 from oddwatch.detect.motion import AVERAGE_SPANS
-from oddwatch.detect.views import SPANS, STUCK, TABLE
-from oddwatch.engine.calibration import DAY, IS_TIMER
+from oddwatch.detect.views import NO_SCORE, NOVELTY, OESNN, SPANS, STUCK, TABLE
+from oddwatch.engine.calibration import IS_TIMER
+from oddwatch.engine.judge import IS_CHANGE, IS_LEVEL, OESNN_RECOVERY
+from oddwatch.engine.state import DAY
 from oddwatch.readings import Floats
 
-NEW_NORMAL_AFTER = 1.0  # days; sooner on a sensor that is younger than the episode
-LEARNED_UP_TO = 2.0  # evidence; what recurs often raises the bar by steps, but no one episode deafens a channel
-SPREAD = 0.0
-GROSS = 1.5
-BRIEF = 5.0
-MANY = 1.0
-FORCE = 0.0
-ON_TIME = 1800.0  # seconds
+SPREAD = 1.0
+GROSS = 1.5  # evidence; an episode that is this clear for more than
+BRIEF = 5  # this many readings is a fault, and teaches nothing
+LEARNED_UP_TO = 2.0  # evidence; lesser ones raise the bars by steps as they recur, but none deafens a channel
+ON_TIME = 1800  # seconds either side of the same time of day
+
+# How long accepted scores stand when nothing comes near them.
+NEW_NORMAL_KEPT = 8 * DAY
 ROUTINE_KEPT = 30 * DAY
-NEW_NORMAL_KEPT = 8.0  # days
 DISMISSED_KEPT = 400 * DAY
 
 # For each view, the next quicker one of its kind: a slow average that is still climbing will stop under its peak.
@@ -30,6 +31,8 @@ _QUICKER = np.array(
         for at, view in enumerate(TABLE)
     ]
 )
+_IS_NOVELTY = views.named("novelty")
+_AVERAGES_CHANGE = np.array([0, 0, 0, 0, 0, 1, 1, 0])  # IS_CHANGE, for the moving averages
 
 
 def evidence(channel: Any, scores: Floats) -> Floats:
@@ -40,90 +43,89 @@ def evidence(channel: Any, scores: Floats) -> Floats:
     return found
 
 
-def open_episode(channel: Any) -> None:
+def begin(channel: Any) -> None:
     episode = channel["episode"]
-    episode["open"], episode["opened_at"], episode["peaks"] = 1, channel["time"], channel["scores"]
-    episode["worst"] = episode["reported"] = max(
-        np.delete(evidence(channel, channel["scores"]), views.NOVELTY).max(), 1
-    )
-    episode["loud"] = episode["changed"] = episode["readings"] = episode["calm_readings"] = episode["calm_seconds"] = 0
-    episode["span"], episode["late_peaks"] = SPANS.max(), views.NO_SCORE
-    episode["height"] = episode["reported"] = max(evidence(channel, channel["scores"])[views.named("level")].max(), 1)
-    episode["deadline"] = channel["time"] + min(NEW_NORMAL_AFTER * DAY, max(2 * channel["age"], 3600))
-    episode["deadline_readings"] = 50
-
-
-def is_grave(channel: Any) -> bool:
-    return bool(channel["episode"]["worst"] > GROSS and channel["episode"]["loud"] > BRIEF)
+    episode["open"], episode["opened_at"], episode["spans"] = 1, channel["time"], SPANS.max()
+    episode["peaks"], episode["late_peaks"] = channel["scores"], NO_SCORE
+    episode["height"] = episode["reported"] = max(evidence(channel, channel["scores"])[IS_LEVEL].max(), 1)
+    episode["readings"] = episode["loud_until"] = episode["calm_readings"] = episode["calm_seconds"] = 0
+    # What has lasted a day, or twice as long as all that came before it, is the new normal.
+    episode["deadline"], episode["deadline_readings"] = channel["time"] + np.clip(2 * channel["age"], 3600, DAY), 50
 
 
 def is_stuck(channel: Any) -> bool:
     return bool(channel["scores"][STUCK] > channel["calibration"]["bar"][STUCK])
 
 
+def is_grave(channel: Any) -> bool:
+    episode = channel["episode"]
+    return bool(episode["loud_until"] > BRIEF and evidence(channel, episode["peaks"])[~_IS_NOVELTY].max() > GROSS)
+
+
 def unusual_peaks(channel: Any, which: str = "peaks") -> Floats:
     """The episode's peaks in the views that it disturbed."""
     peaks = channel["episode"][which]
-    return np.where(peaks > channel["calibration"]["usual"], peaks, views.NO_SCORE)
+    return np.where(peaks > channel["calibration"]["usual"], peaks, NO_SCORE)
 
 
-def recover(channel: Any, may_learn: bool, grave: bool) -> None:
+def recover(channel: Any) -> None:
     """End an episode that has passed, and take its echo out of the slow averages."""
-    episode, calibration = channel["episode"], channel["calibration"]
-    slow = episode["span"] < AVERAGE_SPANS
-    channel["motion"]["averages"][slow] = episode["averages"][slow]
-    _end(channel, episode["span"] < SPANS)
-    if may_learn:
-        _learn_routine(channel)
-        ceiling = calibration["centre"] + LEARNED_UP_TO * (calibration["bar"] - calibration["centre"])
-        learned = np.minimum(episode["peaks"], ceiling)
-        if grave:
-            learned[:] = views.NO_SCORE
-        calibration["block"] = np.maximum(calibration["block"], learned)
-        calibration["filled"] += int(FORCE * calibration["block_size"])
-
-
-def take_as_normal(channel: Any, peaks: Floats, seconds: float) -> None:
-    """End an episode that is still going on."""
-    accept(channel, np.where(peaks > views.NO_SCORE, np.maximum(peaks, peaks[_QUICKER]), peaks), seconds)
-    _end(channel, IS_TIMER)
-
-
-def accept(channel: Any, peaks: Floats, seconds: float, novel: bool = False) -> None:
-    """Keep the bars above these peaks for so long, and for as long after as scores come near them."""
-    calibration, age = channel["calibration"], channel["age"]
-    if seconds < DISMISSED_KEPT and not novel:  # novelty has learned it already
-        peaks = np.where(views.named("novelty"), views.NO_SCORE, peaks)
-    standing = np.where(calibration["accepted_until"] > age, calibration["accepted"], views.NO_SCORE)
-    calibration["accepted"] = np.maximum(standing, peaks)
-    until = calibration["accepted_until"]
-    calibration["accepted_until"] = np.where(peaks > views.NO_SCORE, np.maximum(until, age + seconds), until)
-
-
-def _end(channel: Any, echoing: NDArray[np.bool_]) -> None:
     episode = channel["episode"]
+    slow = episode["spans"][_AVERAGES_CHANGE] < AVERAGE_SPANS
+    channel["motion"]["averages"][slow] = episode["averages"][slow]
+    _end(channel, episode["spans"][IS_CHANGE] < SPANS)
+
+
+def learn_a_little(channel: Any) -> None:
     calibration = channel["calibration"]
-    blocks = min(int(SPREAD * episode["readings"] / calibration["block_size"]), 3)
-    recent = calibration["peaks"][views.NOVELTY, calibration["blocks"] - blocks : calibration["blocks"]]
-    recent[:] = np.maximum(recent, episode["peaks"][views.NOVELTY] / 2)
-    calibration["block"][views.NOVELTY] = max(calibration["block"][views.NOVELTY], episode["peaks"][views.NOVELTY])
-    episode["open"], episode["since"], episode["echoing"] = 0, channel["time"], 1
-    episode["echoes"] |= echoing & (channel["scores"] > channel["calibration"]["edge"])
-    episode["echoes"][views.OESNN] = 200
+    ceiling = calibration["centre"] + LEARNED_UP_TO * (calibration["bar"] - calibration["centre"])
+    calibration["block"] = np.maximum(calibration["block"], np.minimum(channel["episode"]["peaks"], ceiling))
 
 
-def _learn_routine(channel: Any) -> None:
-    """Stop waking people for what happens again and again: on the first day, at one hour of the day, or weekly."""
-    episode, young = channel["episode"], channel["age"] < DAY
+def learn_routine(channel: Any) -> None:
+    """Stop waking people for what happens again and again: on the first day, at one time of day, or weekly."""
+    episode = channel["episode"]
     fired = episode["peaks"] > channel["calibration"]["bar"]
     days = (episode["opened_at"] - episode["past_starts"]) / DAY
     alike = (episode["past_views"] & fired).any(axis=1)
     on_time = alike & (abs(days - days.round()) < ON_TIME / DAY) & (days > 0.5) & (days < 8)
-    if young:
+    if channel["age"] < DAY:
         episode["first_day"] = np.maximum(episode["first_day"], unusual_peaks(channel))
         if alike.any():
-            accept(channel, episode["first_day"], DISMISSED_KEPT / 400, True)
+            accept(channel, episode["first_day"], DAY)
     elif on_time.sum() >= 2 or (on_time & (days.round() == 7)).any():
-        accept(channel, unusual_peaks(channel), ROUTINE_KEPT, True)
+        accept(channel, unusual_peaks(channel), ROUTINE_KEPT)
     oldest = episode["past_starts"].argmin()
     episode["past_starts"][oldest], episode["past_views"][oldest] = episode["opened_at"], fired
+
+
+def outlast(channel: Any) -> None:
+    """Take the episode as the new normal: how it has settled, not how it began."""
+    episode, calibration = channel["episode"], channel["calibration"]
+    # Novelty has no need of an accepted score: it counts the time that the episode took as history.
+    blocks = min(int(SPREAD * episode["readings"]) // calibration["block_size"] + 1, calibration["blocks"] // 3)
+    recent = calibration["peaks"][NOVELTY, calibration["blocks"] - blocks : calibration["blocks"]]
+    recent[:] = np.maximum(recent, episode["late_peaks"][NOVELTY])
+    settle(channel, np.where(_IS_NOVELTY, NO_SCORE, unusual_peaks(channel, "late_peaks")), NEW_NORMAL_KEPT)
+
+
+def settle(channel: Any, peaks: Floats, seconds: float) -> None:
+    """End an episode that is still going on."""
+    accept(channel, np.where(peaks > NO_SCORE, np.maximum(peaks, peaks[_QUICKER]), peaks), seconds)
+    _end(channel, IS_TIMER)
+
+
+def accept(channel: Any, peaks: Floats, seconds: float) -> None:
+    """Keep the bars above these peaks for so long, and for as long after as scores come near them."""
+    calibration, age = channel["calibration"], channel["age"]
+    until = calibration["accepted_until"]
+    calibration["accepted"] = np.maximum(np.where(until > age, calibration["accepted"], NO_SCORE), peaks)
+    calibration["accepted_until"] = np.where(peaks > NO_SCORE, np.maximum(until, age + seconds), until)
+
+
+def _end(channel: Any, echoing: NDArray[np.bool_]) -> None:
+    episode, calibration = channel["episode"], channel["calibration"]
+    calibration["block"][NOVELTY] = max(calibration["block"][NOVELTY], episode["peaks"][NOVELTY])
+    episode["open"], episode["since"], episode["echoing"] = 0, channel["time"], 1
+    episode["echoes"][echoing & (channel["scores"] > calibration["edge"])] = 1
+    episode["echoes"][OESNN] = OESNN_RECOVERY

@@ -133,9 +133,10 @@ def silence(since: float, now: float, period: float) -> Finding:
     return Finding(f"has sent nothing for {duration(now - since)}{habit}", None, None, since)
 
 
-def detectors(channels: Any, running: tuple[str, ...]) -> dict[str, float]:
-    """The strongest evidence that each running detector has now, in any channel."""
-    strengths = np.max([episodes.evidence(channel, channel["scores"]) for channel in channels], axis=0)
+def detectors(channels: Any, running: tuple[str, ...], over_episode: bool = False) -> dict[str, float]:
+    """The strongest evidence that each running detector has in any of the channels: now, or at its peak."""
+    scores = [channel["episode"]["peaks"] if over_episode else channel["scores"] for channel in channels]
+    strengths = np.max(list(map(episodes.evidence, channels, scores)), axis=0)
     strongest = np.zeros(len(views.DETECTORS))
     np.maximum.at(strongest, views.DETECTOR_OF, np.minimum(strengths, 1e6))
     return {name: round(float(strongest[views.DETECTORS.index(name)]), 2) for name in running}

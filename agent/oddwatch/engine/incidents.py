@@ -23,6 +23,11 @@ class Incident(Struct):
     adapted: bool = False  # some channel did not recover, but was taken as the new normal
     peaks: dict[str, bytes] = {}  # how unusual each channel got, in case it is called a false alarm
 
+    def note(self, evidence: dict[str, float]) -> None:
+        """Later alerts carry the strongest evidence that each detector has had."""
+        strongest = {name: max(value, self.alert.evidence.get(name, 0.0)) for name, value in evidence.items()}
+        self.alert = structs.replace(self.alert, evidence=self.alert.evidence | strongest)
+
 
 class Incidents(Struct):
     node: str

@@ -25,7 +25,7 @@ class Saved(msgspec.Struct):
     settings: oesnn.Settings
     sensor: bytes
     channels: bytes
-    networks: bytes
+    oesnn_states: bytes
     products: bytes
 
 
@@ -33,7 +33,7 @@ class Memory:
     def __init__(self, rules: SensorRules, sensitivity: float) -> None:
         self.rules, self._sensitivity, self._tuning = rules, sensitivity * rules.sensitivity, Tuning()
         self.names: tuple[str, ...] = ()
-        self._networks = np.empty((0, len(oesnn.new_state(self._tuning.oesnn))))
+        self._oesnn_states = np.empty((0, len(oesnn.new_state(self._tuning.oesnn))))
         self.products = np.zeros((0, 1))
         self._hold(np.zeros(1, SENSOR), np.zeros(0, CHANNEL))
         self.sensor["silent_after"], self.sensor["review_at"] = np.inf, FIRST_REVIEW
@@ -43,11 +43,12 @@ class Memory:
         return scan(
             self._sensor_bytes,
             self._channel_bytes,
-            self._networks,
+            self._oesnn_states,
             self.products,
             readings.times,
             readings.values,
             errors,
+            np.empty(len(readings.times), bool),
             model_scores,
             trace,
             start,
@@ -71,16 +72,16 @@ class Memory:
         new["episode"]["first_day"] = views.NO_SCORE
         calibration = new["calibration"]
         calibration["block_size"], calibration["block"] = FIRST_BLOCK, views.NO_SCORE
-        calibration["bar"] = calibration["edge"] = np.inf
+        calibration["bar"] = calibration["edge"] = calibration["least"] = np.inf
         self.names += tuple(names)
-        self._networks = np.vstack([self._networks, *(oesnn.new_state(self._tuning.oesnn) for _ in names)])
+        self._oesnn_states = np.vstack([self._oesnn_states, *(oesnn.new_state(self._tuning.oesnn) for _ in names)])
         self.products, self.sensor["pairings"] = np.zeros((len(self.names), len(self.names) + 1)), 0
         self._hold(self._sensor_bytes.view(SENSOR), np.append(self._channel_bytes, new.view(np.uint8)).view(CHANNEL))
         self._apply_settings()
 
     def tune(self, tuning: Tuning) -> None:
         if tuning.oesnn != self._tuning.oesnn:
-            self._networks = np.tile(oesnn.new_state(tuning.oesnn), (len(self.names), 1))
+            self._oesnn_states = np.tile(oesnn.new_state(tuning.oesnn), (len(self.names), 1))
             self._unlearn(views.named("oesnn"))
         changed, self._tuning = tuning != self._tuning, tuning
         if changed:
@@ -94,14 +95,14 @@ class Memory:
             self.recalibrate(column)
 
     def save(self) -> Saved:
-        arrays = (self._sensor_bytes, self._channel_bytes, self._networks, self.products)
+        arrays = (self._sensor_bytes, self._channel_bytes, self._oesnn_states, self.products)
         return Saved(self.names, self._tuning.oesnn, *(array.tobytes() for array in arrays))
 
     def restore(self, saved: Saved) -> None:
         """Raises ValueError if the sizes do not fit."""
         count, size = len(saved.names), len(oesnn.new_state(saved.settings))
         tuning, self._tuning, self.names = self._tuning, Tuning(oesnn=saved.settings), saved.names
-        self._networks = np.frombuffer(bytearray(saved.networks)).reshape(count, size)
+        self._oesnn_states = np.frombuffer(bytearray(saved.oesnn_states)).reshape(count, size)
         self.products = np.frombuffer(bytearray(saved.products)).reshape(count, count + 1)
         sensor, channels = (
             np.frombuffer(bytearray(saved.sensor), SENSOR),

@@ -7,7 +7,6 @@ import numpy as np
 
 from oddwatch.detect.views import DETECTORS, NO_SCORE
 from oddwatch.engine import episodes, explain, partners, state
-from oddwatch.engine.calibration import DAY
 from oddwatch.engine.incidents import SPREAD_AFTER, Incident, Incidents
 from oddwatch.engine.memory import NO_TRACE, Memory, Saved
 from oddwatch.engine.networks import Networks, fingerprint
@@ -196,44 +195,45 @@ class Sensor:
     def _follow_episode(self, column: int, now: float) -> list[Alert]:
         channel, name = self.memory.channels[column], self.memory.names[column]
         if channel["news"] & state.OPENED:
-            episodes.open_episode(channel)
+            episodes.begin(channel)
         if channel["news"] & (state.OPENED | state.WORSENED):
-            channel["episode"]["reported"] = max(channel["episode"]["height"], 1)
+            channel["episode"]["reported"] = channel["episode"]["height"]
             return [] if name in self._dismissed or self._limit_covers(name, now) else self._report(channel, name, now)
-        if not channel["news"] & (state.CALMED | state.OUTLASTED):
-            return []
+        if channel["news"] & (state.CALMED | state.OUTLASTED):
+            return self._end_episode(column, bool(channel["news"] & state.CALMED), now)
+        return []
 
+    def _end_episode(self, column: int, calmed: bool, now: float) -> list[Alert]:
+        channel, name = self.memory.channels[column], self.memory.names[column]
         incident = self.incidents.open.get("anomaly")
         incident = incident if incident and name in incident.active else None
-        confirmed, peaks = bool(incident and incident.confirmed), episodes.unusual_peaks(channel)
-        dismissed = self._dismissed.pop(name, None)
-        if channel["news"] & state.CALMED:
-            involved = (
-                [self.memory.channels[self.memory.names.index(other)] for other in incident.alert.channels]
-                if incident
-                else [channel]
-            )
-            episodes.recover(
-                channel, not confirmed, any(map(episodes.is_grave, involved)) or len(involved) > episodes.MANY
-            )
-            if dismissed:
-                episodes.accept(channel, peaks, episodes.DISMISSED_KEPT)
-        elif dismissed:
-            episodes.take_as_normal(
-                channel, np.where(np.frombuffer(dismissed) > NO_SCORE, peaks, NO_SCORE), episodes.DISMISSED_KEPT
-            )
-        elif confirmed or channel["past_limit"] or (incident and episodes.is_stuck(channel)):
-            channel["episode"]["deadline"] = now + 3600
+        confirmed, dismissed = bool(incident and incident.confirmed), self._dismissed.pop(name, None)
+        if not (calmed or dismissed) and (
+            confirmed or channel["past_limit"] or (incident and episodes.is_stuck(channel))
+        ):
+            channel["episode"]["deadline"] = now + 3600  # these never become normal by waiting
             return []
-        else:
-            episodes.take_as_normal(
-                channel, episodes.unusual_peaks(channel, "late_peaks"), episodes.NEW_NORMAL_KEPT * DAY
-            )
-            if incident:
-                incident.adapted = True
-        self.memory.recalibrate(column)
+
+        peaks = episodes.unusual_peaks(channel)
         if incident:
             incident.peaks[name] = peaks.tobytes()
+            incident.adapted |= not calmed or bool(channel["episode"]["changed"])
+            incident.note(explain.detectors([channel], self.detectors(), over_episode=True))
+        if calmed:
+            if not confirmed:
+                if not episodes.is_grave(channel) and (incident is None or len(incident.alert.channels) == 1):
+                    episodes.learn_a_little(channel)
+                episodes.learn_routine(channel)
+            if dismissed:
+                episodes.accept(channel, peaks, episodes.DISMISSED_KEPT)
+            episodes.recover(channel)
+        elif dismissed:
+            episodes.settle(
+                channel, np.where(np.frombuffer(dismissed) > NO_SCORE, peaks, NO_SCORE), episodes.DISMISSED_KEPT
+            )
+        else:
+            episodes.outlast(channel)
+        self.memory.recalibrate(column)
         return self.incidents.end("anomaly", name, float(channel["motion"]["averages"][0]), now)
 
     def _limit_covers(self, name: str, now: float) -> bool:

@@ -7,6 +7,7 @@ from oddwatch.detect.novelty import NOVELTY_STATE
 from oddwatch.detect.profile import PROFILE
 from oddwatch.detect.views import COUNT
 
+DAY = 86_400.0
 BLOCKS = 48
 
 CALIBRATION = np.dtype(
@@ -14,24 +15,33 @@ CALIBRATION = np.dtype(
         ("peaks", "f8", (COUNT, BLOCKS)),  # each view's highest score in each past block of readings
         ("blocks", "i8"),
         ("block_size", "i8"),
+        ("block", "f8", COUNT),  # the peaks of the block being filled, and its readings so far
         ("filled", "i8"),
-        ("crowd", "f8"),  # the sensor's channels, each of which is another chance of a false alert
-        ("block", "f8", COUNT),  # the peaks of the block being filled
+        ("weighed", "i8"),
+        ("slow", "f8"),
+        ("mean", "f8"),
+        ("variance", "f8"),  # of the value, and of its short average
+        ("slow_variance", "f8"),
         ("margins", "f8", COUNT),  # the table's, after sensitivity and tuning
-        ("accepted", "f8", COUNT),  # scores that were once unusual and have been taken as normal
+        ("crowd", "f8"),  # the sensor's channels, each of which is another chance of a false alert
+        ("accepted", "f8", COUNT),  # scores that were once unusual and have been taken as normal, up to this age
         ("accepted_until", "f8", COUNT),
+        # The rest follows from the above.
+        ("seen", "f8", COUNT),  # readings in the blocks that have a peak
         ("centre", "f8", COUNT),
         ("typical", "f8", COUNT),  # the median peak
         ("usual", "f8", COUNT),  # a high peak
         ("record", "f8", COUNT),  # the highest
         ("edge", "f8", COUNT),  # under this a view is calm
         ("bar", "f8", COUNT),  # over this it fires
-        ("sorted", "f8", BLOCKS),
+        ("least", "f8"),  # values outside these are freaks, which no average may learn
+        ("most", "f8"),
+        ("ranked", "f8", BLOCKS),
     ],
     align=True,
 )
 
-# A stretch in which a channel is unusual. The channel learns nothing until it ends.
+# A stretch in which a channel is unusual. Its bars stand still until that ends.
 EPISODE = np.dtype(
     [
         ("open", "i8"),
@@ -40,18 +50,17 @@ EPISODE = np.dtype(
         ("readings", "i8"),
         ("peaks", "f8", COUNT),
         ("late_peaks", "f8", COUNT),  # in the second half of the time to the deadline
-        ("height", "f8"),
-        ("worst", "f8"),  # the highest evidence, and how high it was when last reported
+        ("height", "f8"),  # the highest evidence of a wrong level, and how high it was when last reported
         ("reported", "f8"),
-        ("loud", "i8"),  # readings in which a quick view fired
-        ("span", "i8"),  # of the quickest view that saw it clearly; slower ones only echo it
+        ("loud_until", "i8"),  # the last of its readings at which a quick view fired
+        ("spans", "i8", 2),  # of the quickest views of level and of change that saw it clearly; slower ones only echo
         ("calm_readings", "i8"),
         ("calm_seconds", "f8"),
+        ("changed", "i8"),  # it is calm only because novelty has got used to it
         ("deadline", "f8"),  # when it becomes the new normal, given as many readings as the next field says
         ("deadline_readings", "i8"),
         ("averages", "f8", len(AVERAGE_SPANS)),  # as they were before it
-        ("changed", "i8"),  # calm only because novelty has learned it
-        ("echoes", "i8", COUNT),  # views that still echo the last episode, ignored until they calm down
+        ("echoes", "i8", COUNT),  # the calm readings that a view must give before it is heard again
         ("echoing", "i8"),
         ("past_starts", "f8", 8),  # of the latest episodes, and the views that fired in each
         ("past_views", "u1", (8, COUNT)),
@@ -67,10 +76,7 @@ CHANNEL = np.dtype(
         ("time", "f8"),
         ("age", "f8"),  # seconds of readings; a reading counts as at least one
         ("period", "f8"),
-        ("changed_at", "f8"),
-        ("mean", "f8"),
-        ("variance", "f8"),
-        ("slow_variance", "f8"),
+        ("changed_at", "f8"),  # when the value last differed from the one before
         ("motion", MOTION),
         ("novelty", NOVELTY_STATE),
         ("daily", PROFILE),
@@ -106,7 +112,6 @@ SENSOR = np.dtype(
         ("gap_noticed", "f8"),
         ("pairings", "i8"),  # rows in the sums of products, and the row at which partners are next chosen
         ("review_at", "i8"),
-        ("upset", "i8"),  # some channel's episode has just begun, so the others must not learn either
         ("news", "i8"),
     ],
     align=True,

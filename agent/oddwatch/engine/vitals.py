@@ -1,0 +1,63 @@
+"""What needs no learning of values: silence, failed reads and hard limits."""
+
+from typing import Any
+
+from oddwatch.engine import state
+from oddwatch.engine.state import DAY
+from oddwatch.jit import step
+
+GAPS_TO_LEARN = 20
+SHORTEST_SILENCE = 30.0  # seconds
+FAILED_READS = 3  # in a row make a fault
+GOOD_READS = 10  # in a row clear a fault or a limit
+
+
+@step
+def time_gap(sensor: Any, time: float) -> None:
+    """Learn how long the sensor may say nothing."""
+    gap, before = time - sensor.time, sensor.time
+    sensor.readings += 1
+    sensor.time = time
+    if sensor.readings == 1 or gap < 0 or sensor.excused:
+        sensor.excused = 0
+        sensor.first_time = time if sensor.readings == 1 else sensor.first_time + gap
+        return
+    if gap > sensor.silent_after:
+        sensor.news |= state.GAP
+        sensor.gap_from, sensor.gap_noticed = before, before + sensor.silent_after
+        gap = sensor.silent_after / 2
+    sensor.period += (gap - sensor.period) / min(sensor.readings - 1, 256)
+    sensor.longest_gap = max(gap, sensor.longest_gap * (1 - min(gap / (30 * DAY), 0.01)))
+    if sensor.set_silent_after:
+        sensor.silent_after = sensor.set_silent_after
+    elif sensor.readings > GAPS_TO_LEARN:
+        sensor.silent_after = max(SHORTEST_SILENCE, 5 * sensor.longest_gap)
+        on_change = sensor.longest_gap > max(10.0, 3.5 * sensor.period)
+        if on_change and time - sensor.first_time < 8 * DAY:  # its quietest night or weekend may be yet to come
+            sensor.silent_after = max(sensor.silent_after, min(30 * sensor.longest_gap, 3 * DAY))
+
+
+@step
+def failed_read(channel: Any, time: float) -> None:
+    if not channel.failed_reads:
+        channel.failed_since = time
+    channel.failed_reads += 1
+    if channel.failing:
+        channel.failing = GOOD_READS
+    elif channel.failed_reads >= FAILED_READS and channel.motion.count:  # a field that is always null is not a probe
+        channel.failing = GOOD_READS
+        channel.news |= state.FAILING
+
+
+@step
+def good_read(channel: Any, value: float) -> None:
+    channel.failed_reads = 0
+    if channel.failing:
+        channel.failing -= 1
+        channel.news |= 0 if channel.failing else state.READING_AGAIN
+    if value < channel.min or value > channel.max:
+        channel.news |= 0 if channel.past_limit else state.PAST_LIMIT
+        channel.past_limit = GOOD_READS
+    elif channel.past_limit:
+        channel.past_limit -= 1
+        channel.news |= 0 if channel.past_limit else state.WITHIN_LIMIT
