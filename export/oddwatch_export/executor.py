@@ -9,6 +9,7 @@ import os
 import queue
 import signal
 import threading
+import traceback
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -89,13 +90,18 @@ def _report_here(progress: Callable[..., object], cancel: threading.Event | None
 def _attempt(job: Callable[..., R], report: Callable[..., object]) -> R | OddwatchError:
     try:
         return job(progress=report)
-    except Cancelled:
-        raise
-    except OddwatchError as error:
-        return error
     except Exception as error:
-        log.debug("A job failed", exc_info=True)
-        return OddwatchError(f"The job failed with {type(error).__name__}: {error}")
+        return contained(error)
+
+
+def contained(error: Exception) -> OddwatchError:
+    """Any failure as the outcome of one node or sensor, so that the others go on. A cancellation goes on up."""
+    if isinstance(error, Cancelled):
+        raise error
+    if isinstance(error, OddwatchError):
+        return error
+    where = traceback.extract_tb(error.__traceback__)[-1]
+    return OddwatchError(f"It failed with {type(error).__name__} in {where.name}: {error}")
 
 
 class _Pool(Protocol):
@@ -180,11 +186,16 @@ class _Cluster:
         self._futures: dict[int, Any] = {}
         self._reports: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._client.subscribe_topic(self._topic, lambda event: self._reports.put((event[1][0], False, event[1][1])))
-        self.size = 2 * max(1, sum(self._client.nthreads().values()))
+        if not (threads := sum(self._client.nthreads().values())):
+            log.warning("The Dask scheduler %s has no workers. Training waits for one.", scheduler)
+        self.size = 2 * max(1, threads)
 
     def start(self, number: int, job: Callable[..., Any]) -> None:
         task = functools.partial(_work_on_cluster, job, self._topic, number)
-        self._futures[number] = self._client.submit(task, key=f"{self._topic}-{number}")
+        try:
+            self._futures[number] = self._client.submit(task, key=f"{self._topic}-{number}")
+        except Exception as error:  # the scheduler is gone
+            self._reports.put((number, True, OddwatchError(f"The cluster did not take the job: {error}")))
 
     def events(self) -> Iterator[Event]:
         with contextlib.suppress(queue.Empty):

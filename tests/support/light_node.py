@@ -6,6 +6,7 @@ Dozens fit in one process.
 from types import SimpleNamespace
 
 import msgspec
+from nacl.signing import SigningKey
 
 from oddwatch.config import BrokerConfig
 from oddwatch.engine import Engine
@@ -19,6 +20,8 @@ from oddwatch.updates.installer import Installer
 from oddwatch.updates.orders import Orders
 from oddwatch.updates.shelf import Shelf
 from oddwatch.updates.signing import Doorkeeper, public_key
+
+KEY = SigningKey(bytes(32))
 
 
 class LightNode:

@@ -9,7 +9,7 @@ import click
 
 from oddwatch.commands.options import PATH, STATE, config_options
 from oddwatch.config import Config
-from oddwatch.daemon.local import call
+from oddwatch.daemon.local import ask, call
 from oddwatch.errors import OddwatchError
 
 
@@ -27,6 +27,10 @@ def command(bundle: Path | None, rollback: bool, config: Config) -> None:
     ticket = f"incoming-{secrets.token_hex(4)}"
     active = _install(config, bundle, ticket) if bundle else _wait_for(config, "rollback", ticket)
     click.echo(f"The bundle {active} is active." if active else "No bundle is active; the online detectors go on.")
+    if ask(config.state, "status") is None:
+        click.echo(
+            f"No agent runs on {config.state} now. If yours uses another folder, name it with --state.", err=True
+        )
 
 
 def _install(config: Config, bundle: Path, ticket: str) -> str | None:

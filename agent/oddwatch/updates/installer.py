@@ -1,7 +1,6 @@
 """The slow side of updates: tests, writes and history reads. It has a thread of its own, beside the working loop."""
 
 import functools
-import hashlib
 import logging
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
@@ -21,7 +20,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 AT_A_TIME = 4  # sensors whose models are loaded between two batches of readings
-PAGE = {"history": 1 << 20, "alerts": 1 << 18, "feedback": 1 << 18}  # bytes
+PAGE = {"history": 1 << 19, "alerts": 1 << 17, "feedback": 1 << 17}  # bytes; an alert may queue behind one page
 
 
 class OnLoop(Protocol):
@@ -35,24 +34,22 @@ class Installer:
         """`swapped` is called on the loop, with the sensors that a new bundle changed, once all of it runs."""
         self._host, self._shelf, self._on_loop, self._swapped = host, shelf, on_loop, swapped
         self._trained = shelf.bundle.trained if shelf.bundle else {}
-        self._sha256: dict[str, str] = {}
 
     @property
     def active(self) -> str | None:
         return self._shelf.record.active
 
     def holds(self, sha256: str) -> bool:
-        return self.active is not None and self._sha256.get(self.active) == sha256
+        return self.active is not None and self._shelf.sha256 == sha256
 
     def install(self, content: bytes) -> None:
         bundle = unpack(content)
         if bundle.id != self.active:
-            try_in_child(content, bundle)
+            try_in_child(content, bundle, self._shelf.bundle)
             _load_libraries(bundle)
             self._shelf.install(content, bundle)
             self._swap()
             log.info("The bundle %s is active, on probation.", bundle.id)
-        self._sha256 = {bundle.id: hashlib.sha256(content).hexdigest()}
 
     def roll_back(self, bundle: str, reason: str) -> None:
         last = self._shelf.record.rolled_back

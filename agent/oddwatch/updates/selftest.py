@@ -20,12 +20,15 @@ SLOWEST = 0.002  # CPU seconds for a value: a slower model would hold up the wor
 REFUSED = 3  # the exit code when standard output holds a reason
 
 
-def try_in_child(content: bytes, bundle: Bundle) -> None:
-    if not any(trained.models for trained in bundle.trained.values()):
+def try_in_child(content: bytes, bundle: Bundle, running: Bundle | None = None) -> None:
+    """Models that are in `running` too need no second test."""
+    proven = [trained.models for trained in running.trained.values()] if running else []
+    new = [at for at, trained in enumerate(bundle.trained.values()) if trained.models not in (None, *proven)]
+    if not new:
         return
     try:
         child = subprocess.run(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-m", __name__, *map(str, new)],
             input=content,
             capture_output=True,
             timeout=PATIENCE,
@@ -62,13 +65,16 @@ def _main() -> None:
     signal.alarm(int(PATIENCE) + 10)  # in case the agent is killed meanwhile
     try:
         bundle = unpack(sys.stdin.buffer.read())
-        try_models(bundle)
-        for sensor, trained in bundle.trained.items():
+        sensors = list(bundle.trained.items())
+        new = dict(sensors[int(at)] for at in sys.argv[1:])
+        try_models(Bundle(bundle.manifest, new))
+        for sensor, trained in new.items():
             if trained.models:
                 _check_speed(sensor, trained.models)
     except OddwatchError as error:
         sys.stdout.buffer.write(str(error).encode(errors="replace"))
         sys.exit(REFUSED)
+    os._exit(0)  # the push is waiting, so skip Numba's slow teardown
 
 
 if __name__ == "__main__":

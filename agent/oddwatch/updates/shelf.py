@@ -5,6 +5,7 @@ the only step that changes anything, so a power cut leaves the old bundle or the
 """
 
 import contextlib
+import hashlib
 import logging
 import os
 import platform
@@ -50,6 +51,7 @@ class Shelf:
         self.folder = state / "bundles"
         self.record = Record()
         self.bundle: Bundle | None = None
+        self.sha256 = ""  # of the active bundle's file
         self.problem: str | None = None
         self._record_file = self.folder / "active.json"
         self._read_record()
@@ -66,7 +68,7 @@ class Shelf:
             raise OddwatchError(
                 f"Cannot write the bundle to {self.folder}: {error.strerror}. Free some space there, and send it again."
             ) from error
-        self.record, self.bundle = record, bundle
+        self.record, self.bundle, self.sha256 = record, bundle, hashlib.sha256(content).hexdigest()
 
     def roll_back(self, reason: str) -> None:
         """Takes effect even if the disk refuses."""
@@ -94,7 +96,7 @@ class Shelf:
                 self._set_aside(self._file(active))
                 self._step_back(str(error))
             else:
-                self.bundle = bundle
+                self.bundle, self.sha256 = bundle, hashlib.sha256(content).hexdigest()
                 return
         self.bundle = None
 

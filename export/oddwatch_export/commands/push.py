@@ -55,6 +55,9 @@ def _gate(controller: "Controller", workspace: "Workspace", node: str, bundle: "
     from oddwatch_export.fleet.pull import pull
 
     pull(controller, workspace, node)
+    if (active := workspace.active(node)) and not workspace.bundle_content(active):
+        click.echo(printable(f"{node}: Not compared, since the workspace lacks the deployed {active}."), err=True)
+        return ""
     verdicts = gate_bundle(workspace, node, bundle)
     lines = [
         f"{sensor}: {'Not compared. ' if isinstance(verdict, OddwatchError) else ''}{verdict}"

@@ -13,7 +13,7 @@ from oddwatch.errors import OddwatchError
 from oddwatch.protocol.control import Need
 from oddwatch.readings import Readings
 from oddwatch.updates.bundle import Bundle, TrainedOn, pack
-from oddwatch_export.executor import Executor
+from oddwatch_export.executor import Executor, contained
 from oddwatch_export.fleet.conversation import Progress, quietly
 from oddwatch_export.fleet.push import Parcel
 from oddwatch_export.gate import FEWEST_LATER, TooLittleHistory, Verdict, compare
@@ -92,8 +92,13 @@ def propose(
                     settle(node, sensor, error)
                 continue
             for sensor, need in needs.items():
-                history = workspace.history(node, sensor, most_values=MOST_VALUES)
-                arguments = history, workspace.marks(node, sensor), *_part_of(proposal.deployed, sensor), need, seed
+                try:
+                    history = workspace.history(node, sensor, most_values=MOST_VALUES)
+                    marks = workspace.marks(node, sensor)
+                except Exception as error:
+                    settle(node, sensor, contained(error))
+                    continue
+                arguments = history, marks, *_part_of(proposal.deployed, sensor), need, seed
                 yield (node, sensor), functools.partial(train_candidate, *arguments)
 
     for (node, sensor), outcome in executor.run(jobs(), progress, cancel):

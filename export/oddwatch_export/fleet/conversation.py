@@ -70,7 +70,7 @@ class Conversation:
         """The first reply that is not about the counter. A longer `patience` holds while the node is online."""
         if action != self._action:
             self._action, self._orders = action, set()
-        began, pause = time.monotonic(), PAUSE
+        earlier, began, pause = set(self._orders), time.monotonic(), PAUSE
         while (waited := time.monotonic() - began) < self.patience or (
             waited < patience and self._fleet.node(self.node).online
         ):
@@ -78,10 +78,12 @@ class Conversation:
             self._orders.add(order_id(payload))
             sent = self.send(control.orders(self.node), payload)
             heard = self.hear(min(pause, self.patience) if sent else POLL, stale=order_id(payload))
-            if isinstance(heard, Reply) and heard.state != "stale":
+            if heard is None:
+                pause = min(2 * pause, 4 * PAUSE) if sent else pause  # a busy node has a short queue
+            elif isinstance(heard, Reply) and heard.state == "receiving" and heard.order in earlier:
+                began = time.monotonic()  # a slow link is still delivering the parts that went before this question
+            elif isinstance(heard, Reply) and heard.state != "stale":
                 return heard
-            if heard is None and sent:
-                pause = min(2 * pause, 4 * PAUSE)  # a busy node has a short queue
         raise OddwatchError(self.why_silent())
 
     def send(self, topic: str, payload: bytes) -> bool:

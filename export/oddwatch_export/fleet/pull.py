@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
@@ -14,13 +13,14 @@ from oddwatch.protocol.alerts import Alert, moment
 from oddwatch.protocol.control import LARGEST_PAGE, Answered, Page, Part, Pull
 from oddwatch.store import chunks
 from oddwatch.text import printable
-from oddwatch_export.fleet.conversation import PAUSE, Controller, Conversation, Progress, quietly
+from oddwatch_export.fleet.conversation import Controller, Conversation, Progress, quietly
 from oddwatch_export.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+TRIES = 4  # for a page
 TOO_LARGE = "Check that the broker passes messages of 64 KB, and that its ACL allows them."
 
 
@@ -69,16 +69,14 @@ def pull(
 
 
 def _page(conversation: Conversation, order: Pull) -> Page:
-    began, pause = time.monotonic(), PAUSE
-    while time.monotonic() - began < conversation.patience:
+    for _ in range(TRIES):
         reply = conversation.ask(order)
         if reply.size > LARGEST_PAGE:
             raise OddwatchError(f"{conversation.node} offers a page beyond the limit of {LARGEST_PAGE >> 20} MB.")
         content = bytearray()
         while len(content) < reply.size:
-            part = conversation.hear(pause, page=reply.order)
+            part = conversation.hear(conversation.patience / 2, page=reply.order)
             if not isinstance(part, Part) or part.offset != len(content):
-                pause *= 1 if part else 2  # the link may only be slow
                 break
             content += part.data
         else:

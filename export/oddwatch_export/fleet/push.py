@@ -14,7 +14,7 @@ from oddwatch.errors import OddwatchError
 from oddwatch.protocol import control
 from oddwatch.protocol.control import PART, Offer, Part, Reply, Rollback
 from oddwatch.text import duration
-from oddwatch_export.executor import POLL, Cancelled, check
+from oddwatch_export.executor import POLL, check, contained
 from oddwatch_export.fleet.conversation import PAUSE, Controller, Conversation, Progress, Refused, quietly
 from oddwatch_export.fleet.pull import TOO_LARGE
 from oddwatch_export.fleet.view import Fleet, NodeView
@@ -125,10 +125,8 @@ def roll_out(
     def attempt(node: str) -> tuple[str, Pushed | OddwatchError]:
         try:
             return node, push(controller, workspace, node, parcels[node], lambda *how: progress(node, *how), cancel)
-        except Cancelled:
-            raise
-        except OddwatchError as error:
-            return node, error
+        except Exception as error:
+            return node, contained(error)
 
     # Those that are there go first. One that cannot be reached, or refuses, shows nothing about the bundle.
     waiting = sorted(parcels, key=lambda node: not controller.fleet.node(node).online)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from oddwatch.errors import OddwatchError
 from oddwatch.protocol.control import NEEDS, Need, Updates
 from oddwatch.text import duration, printable
-from oddwatch_export.executor import Cancelled, Executor
+from oddwatch_export.executor import Cancelled, Executor, contained
 from oddwatch_export.fleet.candidates import Candidate, Proposal, propose
 from oddwatch_export.fleet.conversation import Controller
 from oddwatch_export.fleet.pull import pull
@@ -86,10 +86,8 @@ class Server:
         """Pull, and keep the sensors that have something new to train on. None if the node cannot be served."""
         try:
             _say(node, f"{pull(self.controller, self.workspace, node, cancel=self.stop)}.")
-        except Cancelled:
-            raise
-        except OddwatchError as error:
-            _say(node, error, warn=True)
+        except Exception as error:
+            _say(node, contained(error), warn=True)
             self._not_before[node] = time.monotonic() + min(self.every, RETRY)
             return None
         extents, attempts = self.workspace.sensors(node), self.workspace.attempts(node)

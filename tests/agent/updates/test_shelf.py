@@ -6,11 +6,12 @@ import sys
 
 import pytest
 
+from oddwatch.engine import Trained
 from oddwatch.errors import OddwatchError
 from oddwatch.updates import selftest, shelf
-from oddwatch.updates.bundle import unpack
+from oddwatch.updates.bundle import pack, unpack
 from oddwatch.updates.shelf import Shelf
-from support.fleet import tuned, with_models
+from support.fleet import jumpy, stored_pump, tuned, with_models
 
 OLDEST, OLD, NEW = (unpack(tuned(gain)).id for gain in (1, 2, 3))
 
@@ -131,6 +132,14 @@ def test_a_runtime_that_crashes_after_an_upgrade_costs_the_bundle_and_not_the_ag
     monkeypatch.setattr(shelf, "version", lambda name: "99")
     kept = Shelf(tmp_path)
     assert (kept.bundle.id, "Illegal instruction" in kept.record.rolled_back.reason) == (OLD, True)
+
+
+def test_only_models_that_are_new_are_tried(python):
+    python('echo "$@"; exit 3')
+    running, content = unpack(with_models()), pack({"a": stored_pump(), "b": Trained(), "c": jumpy()})
+    selftest.try_in_child(with_models("other"), unpack(with_models("other")), running)
+    with pytest.raises(OddwatchError, match=r"selftest 2$"):
+        selftest.try_in_child(content, unpack(content), running)
 
 
 def test_a_self_test_that_hangs_is_given_up(monkeypatch, python):

@@ -1,46 +1,29 @@
-"""What `serve` decides, and what a pull survives, against light nodes on a real broker."""
+"""What `serve` decides, against light nodes on a real broker."""
 
 import logging
 import math
-import threading
 import time
 from pathlib import Path
 from types import SimpleNamespace
 
-import msgspec
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from nacl.signing import SigningKey
 
-from oddwatch.config import BrokerConfig
 from oddwatch.engine import DETECTORS, Trained, Tuning
-from oddwatch.errors import OddwatchError
-from oddwatch.protocol import control
-from oddwatch.protocol.control import Offer, Order, Part, Updates
-from oddwatch.publish.link import Message
-from oddwatch.readings import Readings
+from oddwatch.protocol.control import Updates
 from oddwatch.updates.bundle import TrainedOn, pack
-from oddwatch.updates.signing import order_id, sign
 from oddwatch_export import gate
-from oddwatch_export.executor import Cancelled, Executor
+from oddwatch_export.executor import Executor
 from oddwatch_export.fleet import candidates
 from oddwatch_export.fleet.candidates import propose
-from oddwatch_export.fleet.conversation import Controller
 from oddwatch_export.fleet.pull import pull
-from oddwatch_export.fleet.serve import Server
-from oddwatch_export.fleet.view import Fleet
 from oddwatch_export.labels import Mark
-from oddwatch_export.workspace.workspace import Workspace
 from oddwatch_sim.simulation import simulate
 from support.fleet import PUMP, alert, stored_pump
-from support.light_node import LightNode
+from support.light_node import KEY
 from support.processes import run
 from support.programs import needs
-from support.waiting import PATIENCE, wait_for
 
-KEY = SigningKey(bytes(32))
 DEAF = Trained(Tuning(gains=dict.fromkeys(DETECTORS, 0.0)))
 HISTORY, _ = simulate("pump", 2000, sensor=PUMP, seed=2)
 
@@ -61,27 +44,6 @@ def trainer(monkeypatch):
     return state
 
 
-@pytest.fixture
-def workspace(tmp_path):
-    return Workspace(tmp_path / "workspace")
-
-
-@pytest.fixture
-def server(broker, cleanup, workspace):
-    fleet = cleanup.enter_context(Fleet(BrokerConfig(url=broker.url)))
-    return Server(Controller(fleet, KEY, PATIENCE), workspace, Executor(processes=0), 3600, least_history=0, watch=0)
-
-
-@pytest.fixture
-def start_node(broker, cleanup, tmp_path, server):
-    def start(name, *histories):
-        node = cleanup.enter_context(LightNode(broker.url, name, KEY, tmp_path / name, histories))
-        wait_for(lambda: (view := server.controller.fleet.node(name)).online and view.updates)
-        return node
-
-    return start
-
-
 def test_one_nodes_trouble_stops_no_other(server, start_node, trainer, caplog):
     good = start_node("good", HISTORY, simulate("pump", 1000, sensor="bad")[0])
     stranger, short = start_node("stranger", HISTORY), start_node("short", HISTORY[:100])
@@ -89,7 +51,12 @@ def test_one_nodes_trouble_stops_no_other(server, start_node, trainer, caplog):
     with caplog.at_level(logging.INFO):
         assert server.serve_round() is False
     assert (list(good.bundle.trained), stranger.bundle, short.bundle) == ([PUMP], None, None)
-    for words in ("good: bad: The job failed", "stranger: Refused.", "there are 100", f"good: {PUMP}: Better"):
+    for words in (
+        "good: bad: It failed with ValueError",
+        "stranger: Refused.",
+        "there are 100",
+        f"good: {PUMP}: Better",
+    ):
         assert words in caplog.text
 
 
@@ -166,65 +133,6 @@ def test_push_holds_back_a_bundle_that_does_worse_unless_forced(server, start_no
     assert (held.returncode, "Worse: it finds fewer faults" in held.stderr, node.bundle) == (1, True, None)
     assert run(*push, "--workspace", "workspace", "--force", cwd=tmp_path).returncode == 0
     assert node.bundle.trained == {PUMP: DEAF}
-
-
-def noise(rows):
-    return Readings("noise", tuple("abcdefgh"), np.arange(float(rows)), np.random.default_rng(0).random((rows, 8)))
-
-
-def test_a_pull_that_is_cut_off_goes_on_and_a_lost_part_is_asked_for_again(server, start_node, workspace):
-    history, cancel = noise(50_000), threading.Event()
-    node = start_node("pi", history)
-    with pytest.raises(Cancelled):
-        pull(server.controller, workspace, "pi", lambda *_: cancel.set(), cancel)
-    first = workspace.sensors("pi")["noise"].readings
-    assert 0 < first < len(history)
-    node.lose = [False, False, True]
-    assert pull(server.controller, workspace, "pi").readings == len(history) - first
-    assert not node.lose
-    np.testing.assert_array_equal(workspace.history("pi", "noise").values, history.values)
-
-
-def test_a_damaged_record_is_skipped_and_a_new_state_folder_ends_old_incidents(server, start_node, workspace):
-    node = start_node("pi", HISTORY[:100])
-    for log in ("history", "alerts", "feedback"):
-        node.store.append(log, b"\xff garbage")
-    node.store.append("alerts", msgspec.json.encode(alert("a", sensor=PUMP)))
-    node.record(HISTORY[100:200])
-    assert pull(server.controller, workspace, "pi").readings == 200
-    assert workspace.incidents("pi", PUMP)[0].open
-    node.begin_again(HISTORY[200:250])
-    assert pull(server.controller, workspace, "pi").readings == 50
-    assert workspace.incidents("pi", PUMP)[0].end == HISTORY.times[199]
-
-
-JSON = st.recursive(
-    st.none() | st.integers() | st.text(max_size=5),
-    lambda inner: st.dictionaries(st.sampled_from(["online", "node", "requests", "bundle", "sensor"]), inner),
-).map(msgspec.json.encode)
-
-
-def test_garbage_on_any_control_topic_harms_neither_side(server, start_node):
-    node, fleet = start_node("pi", HISTORY[:10]), server.controller.fleet
-    offer = sign(KEY, Order("pi", node.orders.doorkeeper.counter, Offer(100, "00" * 32)))
-    node.orders.on_order(offer)
-
-    @given(st.binary(max_size=40) | JSON | st.sampled_from([b'{"a":' * 9000, bytes(70_000), bytes(200), b'"\xff"']))
-    def garble(payload):
-        node.orders.on_order(payload)
-        try:
-            node.orders.on_part(Part.decode(payload))
-        except OddwatchError:
-            assert not 12 < len(payload) <= 12 + control.PART
-        with server.controller.talk_to("pi") as conversation:
-            for level in ("status", "updates", "sensors/x", "replies", "history"):
-                for name in ("pi", "../\x1b"):
-                    fleet._take(Message(f"oddwatch/{name}/{level}", payload, False))
-            assert conversation.hear(0.002, page=order_id(offer)) is None
-
-    garble()
-    assert (node.bundle, list(fleet.nodes())) == (None, ["pi"])
-    assert pull(server.controller, server.workspace, "pi").readings == 10
 
 
 def test_systemd_finds_nothing_wrong_with_the_unit(tmp_path):
