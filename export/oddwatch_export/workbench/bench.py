@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
@@ -30,7 +31,7 @@ from oddwatch_export.workspace.workspace import FILES, Workspace
 from oddwatch_sim.machines import ColdRoom
 from oddwatch_sim.simulation import simulate
 
-MOST_SHOWN = 16_000_000  # values; of a longer history the latest are shown
+MOST_SHOWN = 10_000_000  # values; of a longer history the latest are shown
 SAMPLE = "sample_cold_room"
 SAMPLE_FAULTS = ("door_open@50h+50m", "stuck:humidity@80h+3h", "compressor_failure@126h+2h")
 
@@ -44,9 +45,10 @@ class Bench(Workspace):
         self._config, self._executor, self._closing = config, executor, threading.Event()
         self.fleet = Fleet(config.broker) if config.broker else None
         self.jobs: dict[tuple[str, str], Job] = {}  # the latest of each kind, by kind and node
-        self.proposals: dict[str, Proposal] = {}
         self.trained_with: dict[tuple[str, str], dict[int, Mark]] = {}  # the marks that each candidate knew
-        self.outcomes: dict[str, str | OddwatchError] = {}  # of each node's latest push or rollback
+        self._proposals: dict[str, Proposal] = {}  # replaced and never changed, since pages read them meanwhile
+        self._outcomes: dict[str, tuple[str | None, str | OddwatchError]] = {}  # with the bundle that was active then
+        self._pulled = set(self.nodes()) - {FILES}
         self._recording = functools.lru_cache(maxsize=2)(self._load)
 
     def start(self) -> None:
@@ -61,10 +63,10 @@ class Bench(Workspace):
         if self.fleet:
             self.fleet.close()
 
-    def views(self) -> dict[str, NodeView]:
-        """The nodes on the broker, and those known only from the workspace."""
-        known = {node: NodeView(node) for node in self.nodes() if node != FILES}
-        return dict(sorted((known | (self.fleet.nodes() if self.fleet else {})).items()))
+    def node_names(self) -> list[str]:
+        """Those on the broker, those known only from the workspace, and FILES if there are any."""
+        names = sorted(self._pulled.union(self.fleet.nodes() if self.fleet else ()))
+        return [*names, FILES] if self.sensors(FILES) else names
 
     def view(self, node: str) -> NodeView:
         return self.fleet.node(node) if self.fleet else NodeView(node)
@@ -104,9 +106,10 @@ class Bench(Workspace):
         self.import_history(simulate("cold_room", 6 * 1440, SAMPLE_FAULTS, sensor=SAMPLE)[0])
 
     def drop_candidate(self, node: str, sensor: str) -> None:
-        if proposal := self.proposals.get(node):
-            proposal.candidates.pop(sensor, None)
-            proposal.failures.pop(sensor, None)
+        proposal = self.proposal(node)
+        candidates = {name: each for name, each in proposal.candidates.items() if name != sensor}
+        failures = {name: each for name, each in proposal.failures.items() if name != sensor}
+        self._proposals[node] = replace(proposal, candidates=candidates, failures=failures)
 
     def recording(self, node: str, sensor: str) -> Recording | None:
         extent = self.sensors(node).get(sensor)
@@ -119,7 +122,7 @@ class Bench(Workspace):
         return gather(recording.replay().alerts if recording else (), ())
 
     def pull(self, node: str) -> None:
-        self._begin("pull", node, "pulling", lambda job: pull(self._reach(node), self, node, job.report, job.cancel))
+        self._begin("pull", node, "pulling", lambda job: self._pull(node, job))
 
     def train(self, node: str, sensors: Sequence[str] = ()) -> None:
         """All of the node's sensors if none is named."""
@@ -127,7 +130,7 @@ class Bench(Workspace):
         def work(job: Job) -> None:
             require_trainer()
             if not sensors and not self.obstacle(node):
-                pull(self._reach(node), self, node, job.report, job.cancel)
+                self._pull(node, job)
             updates, shares = self.view(node).updates, dict.fromkeys(sensors or self.sensors(node), 0.0)
             if not shares:
                 raise OddwatchError(f"There is no history of {node} here. {self.obstacle(node) or ''}")
@@ -138,22 +141,31 @@ class Bench(Workspace):
 
             marks = {(node, sensor): self.own_marks(node, sensor) for sensor in shares}
             wanted = {sensor: updates.requests.get(sensor) if updates else None for sensor in shares}
-            proposal = propose(self, {node: wanted}, self._executor, report, job.cancel)[node]
+            new = self._rebased(propose(self, {node: wanted}, self._executor, report, job.cancel)[node])
             for sensor in shares:
                 self.drop_candidate(node, sensor)
-            if earlier := self.proposal(node):
-                proposal.candidates |= earlier.candidates
-            self.proposals[node] = proposal
+            kept = self.proposal(node).candidates
             self.trained_with |= marks
+            self._proposals[node] = replace(new, candidates=kept | new.candidates)
 
         self._begin("train", node, "starting", work)
 
-    def proposal(self, node: str) -> Proposal | None:
-        """Candidates lapse when the bundle that they were compared with is no longer the node's."""
-        proposal = self.proposals.get(node)
-        if proposal and proposal.candidates and (proposal.deployed and proposal.deployed.id) != self.active(node):
-            return None
-        return proposal
+    def proposal(self, node: str) -> Proposal:
+        known = self._proposals.get(node) or Proposal(node, None)
+        if (current := self._rebased(known)) is not known:
+            self._proposals[node] = current
+        return current
+
+    def _rebased(self, proposal: Proposal) -> Proposal:
+        """When the node's bundle changes, a candidate lapses unless what it was compared with is still in it."""
+        old, active = proposal.deployed, self.active(proposal.node)
+        if not proposal.candidates or active == (old.id if old else None):
+            return proposal
+        if not (new := self.bundle(active)) and active:
+            return Proposal(proposal.node, None)
+        before, now = (bundle.trained if bundle else {} for bundle in (old, new))
+        kept = {name: each for name, each in proposal.candidates.items() if before.get(name) == now.get(name)}
+        return Proposal(proposal.node, new, kept)
 
     def push(self, parcels: dict[str, Parcel]) -> None:
         def work(job: Job) -> None:
@@ -161,7 +173,10 @@ class Bench(Workspace):
                 job.report(f"{node}: {stage}", share)
 
             for node, outcome in roll_out(self._reach(), self, parcels, progress=report, cancel=job.cancel):
-                self.outcomes[node] = outcome if isinstance(outcome, OddwatchError) else str(outcome)
+                self._outcomes[node] = (
+                    self.active(node),
+                    outcome if isinstance(outcome, OddwatchError) else str(outcome),
+                )
 
         self._order(parcels, "sending", work)
 
@@ -169,20 +184,29 @@ class Bench(Workspace):
         def work(job: Job) -> None:
             try:
                 bundle = roll_back(self._reach(node), self, node, job.cancel)
-                self.outcomes[node] = f"Rolled back to {f'the bundle {bundle}' if bundle else 'no bundle'}."
+                self._outcomes[node] = bundle, f"Rolled back to {f'the bundle {bundle}' if bundle else 'no bundle'}."
             except OddwatchError as error:
-                self.outcomes[node] = error
+                self._outcomes[node] = self.active(node), error
 
         self._order([node], f"{node}: rolling back", work)
 
+    def outcome(self, node: str) -> str | OddwatchError | None:
+        """Of the latest push or rollback, until the node's bundle changes again."""
+        bundle, outcome = self._outcomes.get(node, (None, None))
+        return outcome if outcome and bundle == self.active(node) else None
+
     def busy(self, kind: str, node: str = "") -> bool:
         return bool((job := self.jobs.get((kind, node))) and job.running)
+
+    def _pull(self, node: str, job: Job) -> None:
+        self._pulled = self._pulled | {node}
+        pull(self._reach(node), self, node, job.report, job.cancel)
 
     def _order(self, nodes: Iterable[str], stage: str, work: Callable[[Job], object]) -> None:
         if self.busy("order"):
             raise OddwatchError("Another push or rollback is under way. Try again when it has ended.")
         for node in nodes:
-            self.outcomes.pop(node, None)
+            self._outcomes.pop(node, None)
         self._begin("order", "", stage, work)
 
     def _begin(self, kind: str, node: str, stage: str, work: Callable[[Job], object]) -> None:

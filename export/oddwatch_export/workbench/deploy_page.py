@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from nicegui import ui
 
 from oddwatch.errors import OddwatchError
-from oddwatch_export.fleet.push import WATCH
+from oddwatch.text import duration
+from oddwatch_export.fleet.push import WATCH, Parcel
 from oddwatch_export.gate import Verdict
 from oddwatch_export.workbench.bench import Bench
 from oddwatch_export.workbench.fleet_page import node_heading
@@ -31,7 +32,7 @@ EVENT_TONES = {"active": "good", "rolled back": "warn", "refused": "bad"}
 
 def deploy_page(bench: Bench) -> None:
     def ready() -> dict[str, list[str]]:
-        reachable = (node for node in bench.proposals if node != FILES and not bench.obstacle(node))
+        reachable = (node for node in bench.node_names() if node != FILES and not bench.obstacle(node))
         return {node: sensors for node in reachable if (sensors := _passed(bench, node))}
 
     def draw_all(wanted: dict[str, list[str]]) -> None:
@@ -50,7 +51,7 @@ def deploy_page(bench: Bench) -> None:
     with frame(bench, "Deploy", "Deploy"):
         live(ready, draw_all, "line end optional")
         job_bar(lambda: bench.jobs.get(("order", "")))
-        live(lambda: [*bench.views(), *([FILES] if bench.sensors(FILES) else [])], draw)
+        live(bench.node_names, draw)
 
 
 def tone_of(verdict: Verdict) -> str:
@@ -58,30 +59,33 @@ def tone_of(verdict: Verdict) -> str:
 
 
 async def offer_push(bench: Bench, wanted: Mapping[str, Sequence[str]]) -> None:
-    parcels, lines = {}, []
+    parcels: dict[str, Parcel] = {}
+    verdicts = []
     for node, sensors in wanted.items():
-        if not (proposal := bench.proposal(node)) or not (parcel := proposal.parcel(sensors)):
+        proposal = bench.proposal(node)
+        if not (proposal.candidates.keys() >= set(sensors) and (parcel := proposal.parcel(sensors))):
             raise OddwatchError(f"The bundle of {node} has changed since this candidate was trained. Train again.")
         parcels[node] = parcel
-        lines += [f"{node}, {sensor}: {proposal.candidates[sensor].verdict}" for sensor in sensors]
-    lines.append("A node tests the bundle before it uses it, and keeps the previous one to roll back to.")
+        for sensor in sensors:
+            verdict = proposal.candidates[sensor].verdict
+            verdicts.append((f"{sensor} on {node}. {verdict.reason}", tone_of(verdict)))
+    words = "A node tests the bundle before it uses it, and keeps the previous one to roll back to."
     if len(parcels) > 1:
-        lines.append(f"A few nodes get theirs first. The rest follow if those keep them for {WATCH / 60:g} minutes.")
+        words += f" A few nodes go first, and the rest follow if those keep theirs for {duration(WATCH)}."
     target = next(iter(parcels)) if len(parcels) == 1 else count(len(parcels), "node")
     with ui.context.client.content:  # the button may be gone before the answer comes
-        if await confirmed(f"Push to {target}?", lines, "Push"):
+        if await confirmed(f"Push to {target}?", words, "Push", verdicts):
             bench.push(parcels)
             ui.navigate.to("/deploy")
 
 
 def save_bundle(bench: Bench, sensors: Sequence[str]) -> None:
-    if (proposal := bench.proposal(FILES)) and (parcel := proposal.parcel(sensors)):
+    if parcel := bench.proposal(FILES).parcel(sensors):
         ui.download.content(parcel.content, f"{sensors[0] if len(sensors) == 1 else 'files'}.bundle")
 
 
 def _passed(bench: Bench, node: str) -> list[str]:
-    proposal = bench.proposal(node)
-    return [sensor for sensor, candidate in proposal.candidates.items() if candidate.verdict.passed] if proposal else []
+    return [sensor for sensor, candidate in bench.proposal(node).candidates.items() if candidate.verdict.passed]
 
 
 def _card(bench: Bench, node: str) -> None:
@@ -89,7 +93,7 @@ def _card(bench: Bench, node: str) -> None:
         updates = bench.view(node).updates
         previous = f"the bundle {updates.previous}" if updates and updates.previous else "running without a bundle"
         with ui.context.client.content:
-            if await confirmed(f"Roll {node} back?", [f"It returns to {previous}."], "Roll back"):
+            if await confirmed(f"Roll {node} back?", f"It returns to {previous}.", "Roll back"):
                 bench.roll_back(node)
 
     def read_buttons() -> tuple[list[str], bool, bool, bool]:
@@ -112,17 +116,14 @@ def _card(bench: Bench, node: str) -> None:
             bench.catch_up(node, updates)
         return bench.versions(node)
 
-    def draw_outcome(outcome: str | OddwatchError | None) -> None:
-        if outcome:
-            notice(outcome, "bad" if isinstance(outcome, OddwatchError) else "good")
-
     with box("card"):
         with box("line"):
             node_heading(bench, node)
             box("grow")
             live(read_buttons, draw_buttons)
-        live(lambda: node != FILES and bench.obstacle(node), lambda obstacle: obstacle and notice(obstacle))
-        live(lambda: bench.outcomes.get(node), draw_outcome)
+        if node != FILES:
+            live(lambda: bench.obstacle(node), notice)
+        live(lambda: bench.outcome(node), lambda said: notice(said, "good" if isinstance(said, str) else "bad"))
         job_bar(lambda: bench.jobs.get(("train", node)))
         live(lambda: _candidates(bench, node), lambda rows: _draw_candidates(node, rows))
         if node != FILES:
@@ -130,8 +131,7 @@ def _card(bench: Bench, node: str) -> None:
 
 
 def _candidates(bench: Bench, node: str) -> list[tuple[str, str, str, str]]:
-    if not (proposal := bench.proposal(node)):
-        return []
+    proposal = bench.proposal(node)
     rows = [(sensor, "not trained", "", str(error)) for sensor, error in proposal.failures.items()]
     for sensor, candidate in proposal.candidates.items():
         tone = tone_of(candidate.verdict)
@@ -144,7 +144,7 @@ def _candidates(bench: Bench, node: str) -> list[tuple[str, str, str, str]]:
 def _draw_candidates(node: str, rows: list[tuple[str, str, str, str]]) -> None:
     text("Candidates", "section")
     if not rows:
-        text("None. Train a sensor, and what proves better than the deployed can be sent from here.", "muted")
+        text("None yet. Train a sensor, and its candidate appears here.", "muted")
     for sensor, word, tone, reason in rows:
         with box("record"):
             with ui.link(target=sensor_address(node, sensor, "train")).classes("name"):
@@ -157,12 +157,14 @@ def _draw_versions(versions: list[Version]) -> None:
     text("Versions", "section")
     if not versions:
         text("No bundle has been pushed to this node yet.", "muted")
+    current = next((version for version in reversed(versions) if version.event == "active"), None)
     for version in versions[::-1][:MOST_VERSIONS]:
         with box("record"):
             with box("line"):
                 text(when(version.time), "muted")
                 text(version.bundle or ("no bundle" if version.event == "active" else ""), "mono")
-            chip(version.event, EVENT_TONES.get(version.event, ""))
+            event = "was active" if version.event == "active" and version is not current else version.event
+            chip(event, EVENT_TONES.get(event, ""))
             with box():
                 for line in version.note.splitlines():
                     text(line)

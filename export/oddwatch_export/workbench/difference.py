@@ -30,8 +30,9 @@ class Difference:
 
     def describe(self, subject: Subject) -> None:
         changes = [(each, "gained") for each in self.gained] + [(each, "lost") for each in self.lost]
-        same = "The same incidents either way"
-        text(f"{len(self.gained):,} gained, {len(self.lost):,} lost" if changes else same, "h3")
+        text(f"{len(self.gained):,} gained, {len(self.lost):,} lost", "h3 apart")
+        if not changes:
+            text("Both sides raise the same incidents.", "muted")
         changes.sort(key=lambda change: (change[0].id != subject.picked, -change[0].start))
         picked = [(each, "kept") for each in self.after if each.id == subject.picked and each not in self.gained]
         for incident, change in (picked + changes)[:MOST_LISTED]:
@@ -45,7 +46,7 @@ class Difference:
             text("The earlier ones are on the plot.", "muted")
 
 
-def figures(headings: tuple[str, str], rows: dict[str, Sequence[str]]) -> None:
+def figures(headings: tuple[str, str], rows: dict[str, list[str]]) -> None:
     with box("figures"):
         for heading in ("", *headings):
             text(heading, "muted")

@@ -5,11 +5,12 @@ import tempfile
 from pathlib import Path
 
 from nicegui import run, ui
+from nicegui.elements.upload_files import FileUpload
 
 from oddwatch.errors import OddwatchError
 from oddwatch.table_options import DATE_ORDERS, TableOptions
 from oddwatch_export.workbench.bench import Bench
-from oddwatch_export.workbench.widgets import box, button, notice, sensor_address, text
+from oddwatch_export.workbench.widgets import box, button, notice, scroll_to, sensor_address, text
 from oddwatch_export.workspace.workspace import FILES
 
 LARGEST_FILE = 2**30
@@ -27,7 +28,7 @@ class DropZone:
             ui.icon("o_upload_file").classes("big")
             text("Drop CSV files here, or click to choose", "h3")
             text("A column of times, and a column for each channel. They stay on this computer.", "muted")
-        self._results = box("contents")
+        self._results = box("stack optional")
         # A file that misses the zone would otherwise be opened by the browser in place of the page.
         ui.run_javascript(f"""
             document.ondragover = (event) => event.preventDefault();
@@ -40,7 +41,7 @@ class DropZone:
         with self._results.clear():
             notice(f"A file may have up to {LARGEST_FILE >> 30} GB. Split it, and drop the parts.", "bad")
 
-    async def _take(self, files: list[ui.upload.FileUpload], given: dict[str, str | None]) -> None:
+    async def _take(self, files: list[FileUpload], given: dict[str, str | None]) -> None:
         self._upload.reset()
         with self._results.clear(), box("line") as waiting:
             ui.spinner()
@@ -49,8 +50,10 @@ class DropZone:
             with self._results:
                 await self._read(file, given, alone=len(files) == 1)
         waiting.set_visibility(False)
+        with self._results:
+            scroll_to(self._results)
 
-    async def _read(self, file: ui.upload.FileUpload, given: dict[str, str | None], alone: bool) -> None:
+    async def _read(self, file: FileUpload, given: dict[str, str | None], alone: bool) -> None:
         options = TableOptions(**{name: value or None for name, value in given.items()})
         with tempfile.TemporaryDirectory() as folder:
             path, prefix = Path(folder, Path(file.name).name or "file"), folder + os.sep
@@ -69,7 +72,7 @@ class DropZone:
                 if alone and len(sensors) == 1 and not notes:
                     ui.navigate.to(sensor_address(FILES, sensors[0]))
 
-    def _ask(self, file: ui.upload.FileUpload, given: dict[str, str | None], problem: str) -> None:
+    def _ask(self, file: FileUpload, given: dict[str, str | None], problem: str) -> None:
         """Offer the options that the reader's message names."""
         names = [name for name in (*CHOICES, *TYPED) if name in given or _option(name) in problem]
         if not names:

@@ -23,7 +23,7 @@ from oddwatch_export.workbench.widgets import (
     text,
     when,
 )
-from oddwatch_export.workspace.workspace import FILES
+from oddwatch_export.workspace.workspace import FILES, Extent
 
 PAGE = 15  # sensors
 
@@ -31,7 +31,7 @@ PAGE = 15  # sensors
 CELLS = {
     "name": '<a class="name" :href="props.row.address">{{ props.value }}</a>',
     "state": """<span :class="['chip', props.row.tone]">{{ props.value }}</span>""",
-    "notes": '<div v-for="note in props.row.notes">{{ note }}</div>',
+    "notes": '<div class="note" v-for="note in props.row.notes">{{ note }}</div>',
     "remove": """<q-btn flat dense class="bare" icon="o_delete" aria-label="Remove" title="Remove"
                  @click="$parent.$emit('remove', props.row.sensor)" />""",
 }
@@ -62,9 +62,9 @@ def fleet_page(bench: Bench) -> None:
                     text("oddwatch-export ui --broker mqtt://HOST --key KEYFILE", "code")
 
     with frame(bench, "Fleet", "Fleet"):
-        live(lambda: [*bench.views(), *([FILES] if bench.sensors(FILES) else [])], draw)
+        live(bench.node_names, draw)
         DropZone(bench)
-        live(lambda: not bench.views(), draw_hint)
+        live(lambda: set(bench.node_names()) <= {FILES}, draw_hint)
 
 
 def node_heading(bench: Bench, node: str) -> None:
@@ -87,25 +87,26 @@ def node_heading(bench: Bench, node: str) -> None:
 
 def _card(bench: Bench, node: str) -> None:
     async def remove(sensor: str) -> None:
-        lines = ["Its readings and marks leave the workspace. The file itself is not touched."]
-        if await confirmed(f"Remove {sensor}?", lines, "Remove"):
+        words = "Its readings and marks leave the workspace. The file itself is not touched."
+        if await confirmed(f"Remove {sensor}?", words, "Remove"):
             bench.drop_candidate(FILES, sensor)
             await run.io_bound(bench.forget, FILES, sensor)
 
     def refresh() -> None:
-        if (rows := _rows(bench, node)) != table.rows:
+        if (rows := _rows(bench, node, bench.sensors(FILES) if node == FILES else stored)) != table.rows:
             table.rows = rows
             table.props["hide-pagination"] = len(rows) <= PAGE
 
-    columns = [_column("name", "Sensor", 26), _column("readings", "Readings", 10, "right")]
+    stored = bench.sensors(node)  # asked once: a node's history can be long, and the broker brings the news
+    columns = [_column("name", "Sensor", 22), _column("readings", "Readings", 10, "right")]
     if node == FILES:
-        columns += [_column("last", "Last reading", 17), _column("span", "Covers", 41), _column("remove", "", 6)]
+        columns += [_column("last", "Last reading", 16), _column("span", "Covers", 46), _column("remove", "", 6)]
     else:
-        columns += [_column("last", "Last reading", 17), _column("state", "State", 14), _column("notes", "Notes", 33)]
+        columns += [_column("last", "Last reading", 16), _column("state", "State", 13), _column("notes", "Notes", 39)]
     with box("card"):
         with box("line"):
             node_heading(bench, node)
-        live(lambda: _problems(bench.view(node)), lambda problems: [notice(each, "warn") for each in problems])
+        live(lambda: _problems(bench.view(node)), lambda problems: notice(problems, "warn"))
         table = ui.table(rows=[], columns=columns, row_key="sensor", pagination=PAGE)
         table.props('flat wrap-cells hide-pagination no-data-label="No sensor has reported yet."')
         for name, cell in CELLS.items():
@@ -119,17 +120,17 @@ def _column(name: str, label: str, percent: int, align: str = "left") -> dict[st
     return {"name": name, "field": name, "label": label, "align": align, "headerStyle": f"width: {percent}%"}
 
 
-def _problems(view: NodeView) -> list[str]:
+def _problems(view: NodeView) -> str:
     problems = list(view.status.problems) if view.status else []
     if view.updates and view.updates.rolled_back:
         problems.append(f"Rolled back {view.updates.rolled_back.bundle}. {view.updates.rolled_back.reason}")
-    return problems
+    return " ".join(problems)
 
 
-def _rows(bench: Bench, node: str) -> list[dict[str, Any]]:
+def _rows(bench: Bench, node: str, stored: dict[str, Extent]) -> list[dict[str, Any]]:
     """Those with open incidents first."""
     view, rows = bench.view(node), dict[str, dict[str, Any]]()
-    for name, extent in bench.sensors(node).items():
+    for name, extent in stored.items():
         span = f"{duration(extent.last - extent.first)} from {when(extent.first)}"
         rows[name] = {"readings": f"{extent.readings:,}", "last": when(extent.last), "span": span, "state": "history"}
     for name, sensor in view.sensors.items():

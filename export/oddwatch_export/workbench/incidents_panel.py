@@ -9,13 +9,15 @@ from oddwatch.protocol.alerts import Action, Feedback
 from oddwatch.text import duration, printable
 from oddwatch_export.fleet.feedback import send_feedback
 from oddwatch_export.labels import Verdict
+from oddwatch_export.metrics import NOT_SCORED
 from oddwatch_export.workbench.plot import Scene, Span, detector_name
 from oddwatch_export.workbench.subject import VERDICTS, Subject
-from oddwatch_export.workbench.widgets import box, button, chip, count, icon_button, text, when
+from oddwatch_export.workbench.widgets import box, button, chip, count, icon_button, notice, scroll_to, text, when
 from oddwatch_export.workspace import incidents
 from oddwatch_export.workspace.incidents import Incident
 
 PAGE = 30  # incidents
+ANSWERS: dict[Verdict, str] = {"fault": "Confirm", "normal": "Dismiss"}
 JUDGED = {"fault": "confirmed", "normal": "dismissed", "ignore": "left out"}
 
 
@@ -31,22 +33,26 @@ class IncidentsPanel:
 
     def refresh(self) -> None:
         subject, newest = self._subject, self._subject.incidents[::-1]
+        if not subject.recording:
+            return
         ids, newly_picked, self._picked = [each.id for each in newest], self._picked != subject.picked, subject.picked
         if newly_picked and subject.picked in ids:
             self._page = ids.index(subject.picked) // PAGE + 1
         with self._body.clear():
             text(count(len(newest), "incident") if newest else "No incidents", "h3")
-            if not newest:
+            if (learning := subject.recording.replay().learning) < 1:
+                notice(f"This history is too short to learn what is normal ({learning:.0%} of the way).")
+            elif not newest:
                 text("Nothing stood out. If something did go wrong, drag over it and mark it as a fault.", "muted")
             for incident in newest[(self._page - 1) * PAGE :][:PAGE]:
                 card = self._card(incident)
                 if newly_picked and incident.id == subject.picked:
-                    ui.run_javascript(f"getHtmlElement({card.id}).scrollIntoView({{block: 'nearest'}})")
+                    scroll_to(card)
             if len(newest) > PAGE:
                 pages = ui.pagination(1, (len(newest) - 1) // PAGE + 1, value=self._page, direction_links=True)
                 pages.props("max-pages=6").on_value_change(lambda event: self._turn(event.value))
             if subject.own_marks:
-                text(count(len(subject.own_marks), "mark"), "h3")
+                text(count(len(subject.own_marks), "mark"), "h3 apart")
             for id, mark in reversed(subject.own_marks.items()):
                 with box("line mark"):
                     chip(VERDICTS[mark.verdict], mark.verdict)
@@ -66,23 +72,29 @@ class IncidentsPanel:
                 with box("line"):
                     text(when(incident.start, "%d %b, %H:%M"), "h3")
                     text("still open" if incident.open else duration(incident.end - incident.start), "muted grow")
-                    chip(JUDGED[verdict], verdict) if verdict else chip(first.kind, "incident")
+                    chip(JUDGED[verdict] if verdict else first.kind, verdict or "incident")
                 text(first.message)
             if picked:
                 self._explain(incident)
             with box("line"):
-                for label, answer in (("Confirm", "fault"), ("Dismiss", "normal")):
-                    mark = functools.partial(subject.mark, incident.start, incident.end, answer)  # type: ignore[arg-type]
+                # Silence and failed reads are facts, with nothing in them for training to learn.
+                for answer, label in ({} if first.kind in NOT_SCORED else ANSWERS).items():
+                    mark = functools.partial(subject.mark, incident.start, incident.end, answer)
                     button(label, mark).classes("small").set_enabled(verdict != answer)
                 box("grow")
                 icon_button("Zoom to it", "zoom_in", lambda: subject.zoom_to(incident.start, incident.end))
+            if picked and incident.open and subject.bench.connected and subject.bench.view(subject.node).online:
+                text("Or close it on the node, which cannot be undone:", "muted fine")
+                with box("line"):
+                    button("A false alarm", lambda: self._tell_node(incident, "false_alarm")).classes("small")
+                    button("The new normal", lambda: self._tell_node(incident, "new_normal")).classes("small")
         return card
 
     def _explain(self, incident: Incident) -> None:
         first = incident.alerts[0]
         with box("facts"):
             text("Raised", "muted")
-            text(f"{when(first.time.timestamp(), '%d %b, %H:%M:%S')}, as a {first.severity} alert")
+            text(f"{when(first.time.timestamp(), '%d %b, %H:%M:%S')} ({first.severity})")
             for alert in incident.alerts[1:]:
                 text(alert.state.capitalize(), "muted")
                 text(alert.message)
@@ -91,12 +103,6 @@ class IncidentsPanel:
                 with box("line"):
                     box("meter over" if evidence >= 1 else "meter").style(f"--share: {min(evidence / 3, 1):.2f}")
                     text(f"{evidence:.1f} times its bar")
-        subject = self._subject
-        if incident.open and subject.bench.connected and subject.bench.view(subject.node).online:
-            text("Close it on the node, as", "muted")
-            with box("line"):
-                button("A false alarm", lambda: self._tell_node(incident, "false_alarm")).classes("small")
-                button("The new normal", lambda: self._tell_node(incident, "new_normal")).classes("small")
 
     async def _tell_node(self, incident: Incident, action: Action) -> None:
         subject, bench = self._subject, self._subject.bench

@@ -18,13 +18,14 @@ from oddwatch_export.workbench.outline import Column
 STEPS = 200  # a replay can be cancelled, and notices drift, this often
 
 
-@dataclass(frozen=True)
+@dataclass
 class Replay:
     alerts: list[Alert]
     evidence: dict[str, Column]
     low: Column  # [channel, reading]
     high: Column
     drifts: list[float]  # when the models asked to be rebuilt
+    learning: float = 0.0  # how far the warm-up got, from 0 to 1
 
 
 class Recording:
@@ -67,6 +68,7 @@ class Recording:
             was, drifted = drifted, engine.requests().get(history.sensor) == "rebuild"
             if drifted and not was:
                 replay.drifts.append(float(history.times[rows][-1]))
+        replay.learning = engine.sensor_status(history.sensor).learning
         return replay
 
     def _engine(self, sensitivity: float) -> Engine:

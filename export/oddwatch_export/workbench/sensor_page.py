@@ -1,12 +1,12 @@
 """One sensor: the plot, and beside it the panels that decide what is laid over it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from nicegui import run, ui
 
 from oddwatch.text import duration
 from oddwatch_export.labels import Verdict
-from oddwatch_export.workbench.bench import Bench
+from oddwatch_export.workbench.bench import MOST_SHOWN, Bench
 from oddwatch_export.workbench.incidents_panel import IncidentsPanel
 from oddwatch_export.workbench.plot import Plot
 from oddwatch_export.workbench.subject import VERDICTS, Panel, Subject
@@ -28,7 +28,11 @@ from oddwatch_export.workbench.widgets import (
 )
 from oddwatch_export.workspace.workspace import FILES
 
-TABS = {"incidents": "Incidents", "what-if": "What if", "train": "Train"}
+TABS: dict[str, tuple[str, Callable[[Subject], Panel]]] = {
+    "incidents": ("Incidents", IncidentsPanel),
+    "what-if": ("What if", WhatIfPanel),
+    "train": ("Train", TrainPanel),
+}
 CHANNELS_AT_ONCE = 4
 
 
@@ -46,20 +50,22 @@ class SensorPage:
         self._bench, self._node, self._sensor = bench, node, sensor
         self._stretch: Sequence[float] | None = None
         self._loaded: object = None
+        self._picked: str | None = None
         with box("card main"):
             self._heading()
             if node != FILES:
                 job_bar(lambda: bench.jobs.get(("pull", node)))
             self._toolbar = box("line toolbar")
-            self._empty = text("No readings of this sensor are in the workspace yet.", "empty muted")
+            self._empty = text("Loading…", "empty muted")
             self._plot = Plot().on("select", lambda event: self._select(event.args["stretch"]))
+            self._plot.set_visibility(False)
         self._subject = Subject(bench, node, sensor, self._plot, self._refresh)
         with box("card side"):
-            with ui.tabs(value=tab).props("no-caps dense align=justify active-color=primary") as self._tabs:
-                for name, label in TABS.items():
+            with ui.tabs().set_value(tab).props("no-caps dense align=justify active-color=primary") as self._tabs:
+                for name, (label, _) in TABS.items():
                     ui.tab(name, label)
             self._panels: dict[str, Panel] = {}
-            for name, panel in zip(TABS, (IncidentsPanel, WhatIfPanel, TrainPanel), strict=True):
+            for name, (_, panel) in TABS.items():
                 with box("panel stack").bind_visibility_from(self._tabs, "value", value=name):
                     self._panels[name] = panel(self._subject)
         self._tabs.on_value_change(self._change_tab)
@@ -82,26 +88,27 @@ class SensorPage:
                 text(self._sensor, "h1 clip")
                 self._summary = text(node_name(node), "muted clip")
             self._picker = ui.select([], multiple=True, value=[], on_change=self._choose_channels)
-            self._picker.props("dense outlined options-dense display-value=Channels").set_visibility(False)
+            self._picker.props("dense outlined options-dense").classes("picker").set_visibility(False)
             if node != FILES:
                 live(lambda: bench.obstacle(node), draw_fetch)
 
     async def _load(self) -> None:
-        """Whenever the workspace has news. The readings are drawn first, since the replay takes longer."""
+        """At first, and after each pull or new bundle. The readings are drawn before the replay, which is slower."""
         bench, node, sensor = self._bench, self._node, self._sensor
-        state = bench.sensors(node).get(sensor), bench.active(node), bench.jobs.get(("pull", node))
+        state = bench.active(node), bench.jobs.get(("pull", node)), bench.busy("pull", node)
         if self._loaded == state or (self._loaded and bench.busy("pull", node)):
             return
-        self._loaded = "pulling" if bench.busy("pull", node) else state
-        self._empty.set_visibility(not state[0])
-        self._plot.set_visibility(bool(state[0]))
-        if not (extent := state[0]) or not (recording := await run.io_bound(bench.recording, node, sensor)):
+        self._loaded = state
+        recording = await run.io_bound(bench.recording, node, sensor)
+        self._empty.set_visibility(not recording)
+        self._plot.set_visibility(bool(recording))
+        if not recording:
             self._empty.text = f"No readings of this sensor are in the workspace yet. {bench.obstacle(node) or ''}"
             return
         history = recording.history
-        shown = f"the latest {len(history):,} of " if len(history) < extent.readings else ""
+        shown = "the latest " if history.values.size + len(history.channels) > MOST_SHOWN else ""
         self._summary.text = (
-            f"{node_name(node)} · {shown}{count(extent.readings, 'reading')} · "
+            f"{node_name(node)} · {shown}{count(len(history), 'reading')} · "
             f"{when(history.times[0])} to {when(history.times[-1], '%d %b %Y, %H:%M %Z')}"
         )
         channels = [name for name in self._plot.channels if name in history.channels]
@@ -112,6 +119,7 @@ class SensorPage:
         await self._plot.redraw()
 
     async def _choose_channels(self) -> None:
+        self._picker.props["display-value"] = f"{len(self._picker.value)} of {len(self._picker.options)} channels"
         if self._picker.value != self._plot.channels:
             self._plot.channels = list(self._picker.value)
             await self._plot.redraw()
@@ -126,9 +134,12 @@ class SensorPage:
         panel.refresh()
         self._plot.lay(panel.scene(), subject.picked)
         self._draw_toolbar()
-        hidden = [name for name in subject.picked_channels() if name not in self._plot.channels]
-        if hidden := [name for name in hidden if name in self._picker.options]:
-            self._picker.value = [*hidden, *self._plot.channels][:CHANNELS_AT_ONCE]
+        if subject.picked != self._picked:  # bring the incident's channels into view, once
+            self._picked, shown = subject.picked, self._plot.channels
+            if hidden := [
+                name for name in subject.picked_channels() if name in self._picker.options and name not in shown
+            ]:
+                self._picker.value = [*hidden, *shown][:CHANNELS_AT_ONCE]
 
     def _select(self, stretch: Sequence[float] | None) -> None:
         if not stretch:
@@ -141,7 +152,7 @@ class SensorPage:
         with self._toolbar.clear():
             if stretch := self._stretch:
                 text(f"{duration(stretch[1] - stretch[0])} from {when(stretch[0], '%d %b, %H:%M')}", "h3 clip")
-                button("Zoom in", lambda: (plot.run_method("look", *stretch), self._select(None)), "zoom_in")
+                button("Zoom in", lambda: self._zoom_in(stretch), "zoom_in")
                 box("grow")
                 text("Mark as", "muted")
                 for verdict, words in VERDICTS.items():
@@ -155,6 +166,10 @@ class SensorPage:
             icon_button("Closer", "zoom_in", lambda: plot.run_method("zoom", 0.5))
             icon_button("Wider", "zoom_out", lambda: plot.run_method("zoom", 2))
             icon_button("Show all", "fit_screen", lambda: plot.run_method("whole"))
+
+    def _zoom_in(self, stretch: Sequence[float]) -> None:
+        self._plot.run_method("look", *stretch)
+        self._select(None)
 
     def _mark_button(self, stretch: Sequence[float], verdict: Verdict, words: str) -> None:
         def mark() -> None:

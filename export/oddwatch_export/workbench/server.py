@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import signal
 import socket
 import threading
 import webbrowser
@@ -68,5 +69,6 @@ def serve(bench: Bench, listener: socket.socket, files: Sequence[str], browser: 
     )
     config = uvicorn.Config(guard, log_level="error", ws="wsproto", ws_per_message_deflate=False)
     config.timeout_graceful_shutdown = 3
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

@@ -39,8 +39,7 @@ class TrainPanel:
             elif isinstance(outcome, Candidate):
                 self._compare(outcome)
             else:
-                if outcome:
-                    notice(outcome, "bad")
+                notice(outcome, "bad")
                 text("Train on this history", "h3")
                 text(
                     "It tunes the detectors and trains the models on the earlier part, heeding your marks. "
@@ -78,9 +77,9 @@ class TrainPanel:
         if subject.node != FILES and (obstacle := bench.obstacle(subject.node)):
             text(obstacle, "muted")
         Difference(*(side.alerts for side in sides)).describe(subject)
-        text("What training did", "h3")
+        text("What training did", "h3 apart")
         for note in candidate.notes:
-            text(note, "muted")
+            text(note, "muted fine")
 
     def _train(self) -> None:
         self._subject.bench.train(self._subject.node, [self._subject.sensor])
@@ -88,7 +87,7 @@ class TrainPanel:
 
     def _outcome(self) -> Candidate | OddwatchError | None:
         proposal, sensor = self._subject.bench.proposal(self._subject.node), self._subject.sensor
-        return proposal.candidates.get(sensor) or proposal.failures.get(sensor) if proposal else None
+        return proposal.candidates.get(sensor) or proposal.failures.get(sensor)
 
     def _watch(self) -> None:
         subject, bench = self._subject, self._subject.bench

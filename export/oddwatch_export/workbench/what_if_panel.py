@@ -56,13 +56,16 @@ class WhatIfPanel:
         with self._body.clear():
             figures(("Now", "What if"), rows)
             text(
-                "An alert counts as false outside marked faults and the incidents that nobody has judged.", "muted fine"
+                "An alert is false where it is marked normal, and where there is no incident and no mark.", "muted fine"
             )
             if sensitivity == now[0]:
                 text("Move the slider to replay this history at another sensitivity.", "muted")
+                text(
+                    "If the agent has settings of its own, start the workbench with its config: -c FILE.", "muted fine"
+                )
                 return
             setting = f"[sensors.{json.dumps(subject.sensor, ensure_ascii=False)}]\nsensitivity = {sensitivity:g}"
-            text("To use it, put this in the agent's config", "h3")
+            text("To use it, put this in the agent's config", "h3 apart")
             with box("line code"):
                 ui.label(setting).classes("grow setting")
                 icon_button("Copy", "content_copy", lambda: ui.clipboard.write(setting))

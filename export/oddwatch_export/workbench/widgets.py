@@ -1,7 +1,7 @@
 """What the pages are built from. Text from sensors and files goes only into labels, which show it as text."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import TypeVar
 from urllib.parse import urlencode
@@ -32,6 +32,8 @@ def chip(words: str, tone: str = "") -> ui.label:
 
 
 def notice(words: object, tone: str = "") -> None:
+    if not words:
+        return
     with box(f"notice {tone}").props("role=status"):
         ui.icon({"bad": "error_outline", "warn": "warning_amber", "good": "check_circle"}.get(tone, "o_info"))
         text(words)
@@ -53,7 +55,7 @@ def count(number: int, noun: str) -> str:
 
 
 def when(seconds: float, pattern: str = "%d %b %Y, %H:%M") -> str:
-    return datetime.fromtimestamp(seconds).strftime(pattern).removeprefix("0")
+    return datetime.fromtimestamp(seconds).astimezone().strftime(pattern).removeprefix("0")
 
 
 def node_name(node: str) -> str:
@@ -62,6 +64,10 @@ def node_name(node: str) -> str:
 
 def sensor_address(node: str, sensor: str, tab: str = "") -> str:
     return "/sensor?" + urlencode({"node": node, "name": sensor} | ({"tab": tab} if tab else {}))
+
+
+def scroll_to(element: ui.element) -> None:
+    ui.run_javascript(f"getHtmlElement({element.id})?.scrollIntoView({{block: 'nearest'}})")
 
 
 def live(read: Callable[[], T], draw: Callable[[T], object], classes: str = "contents") -> Callable[[], None]:
@@ -88,7 +94,9 @@ def job_bar(find: Callable[[], Job | None]) -> None:
             with box("job"):
                 with box("grow"):
                     text("", "muted clip").bind_text_from(job, "stage", printable)
-                    ui.linear_progress(show_value=False, size="6px").props("rounded").bind_value_from(job, "share")
+                    ui.linear_progress(show_value=False, size="6px").props(
+                        "rounded animation-speed=200"
+                    ).bind_value_from(job, "share")
                 button("Cancel", job.cancel.set)
         elif job and job.error:
             notice(job.error, "" if job.cancelled else "bad")
@@ -96,11 +104,12 @@ def job_bar(find: Callable[[], Job | None]) -> None:
     live(lambda: (job := find(), bool(job and job.running)), draw)
 
 
-async def confirmed(question: str, lines: list[str], answer: str) -> bool:
+async def confirmed(question: str, words: str, answer: str, notices: Iterable[tuple[str, str]] = ()) -> bool:
     with ui.context.client.content, ui.dialog() as dialog, box("card dialog stack"):
         text(question, "h2")
-        for line in lines:
-            text(line)
+        for each in notices:
+            notice(*each)
+        text(words, "muted")
         with box("line end"):
             button("Cancel", lambda: dialog.submit(False))
             button(answer, lambda: dialog.submit(True), main=True)
@@ -125,7 +134,7 @@ def frame(bench: Bench, here: str, title: str, classes: str = "page") -> Iterato
             live(lambda: bench.connected, lambda up: text(fleet.link.broker, f"dot {'good' if up else 'bad'}"))
         else:
             text("No broker", "dot")
-    live(lambda: fleet and fleet.problem, _broker_problem)
+    live(lambda: fleet.problem if fleet else None, _broker_problem)
     with box(classes):
         yield
 

@@ -1,0 +1,69 @@
+"""What the pages are told, without a browser."""
+
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from oddwatch.config import Config
+from oddwatch.engine import Engine, Trained, Tuning
+from oddwatch.rules import Rules
+from oddwatch.table_options import TableOptions
+from oddwatch.tables import write_csv
+from oddwatch.updates.bundle import TrainedOn
+from oddwatch_export.executor import Executor
+from oddwatch_export.fleet import candidates
+from oddwatch_export.labels import Mark
+from oddwatch_export.workbench.bench import Bench
+from oddwatch_export.workbench.recording import Recording
+from oddwatch_export.workspace.workspace import FILES
+from oddwatch_sim.simulation import START, simulate
+from support.fleet import PUMP, stored_pump
+from support.programs import needs_module
+from support.waiting import wait_for
+
+
+@pytest.fixture
+def bench(workspace):
+    return Bench(workspace, Config(), None, Executor(processes=0))
+
+
+def test_a_replay_gives_the_engines_alerts_and_says_when_the_models_drifted():
+    history = simulate("pump", 9000, ["dry_run@50m+3m", "drift@4h+2h"], sensor=PUMP)[0]
+    replay = Recording(history, stored_pump(), Rules(), threading.Event()).replay()
+    assert replay.alerts == Engine("workbench", trained={PUMP: stored_pump()}).feed(history) != []
+    assert replay.evidence["vae4as"][600:640].max() > 1
+    assert replay.drifts and replay.drifts[0] > START + 4 * 3600
+
+
+def test_a_files_incidents_are_kept_out_of_training_until_someone_judges_them(bench, tmp_path):
+    write_csv(tmp_path / "pump.csv", simulate("pump", 1000, ["dry_run@10h+30m"], period=60)[0])
+    bench.import_files([tmp_path / "pump.csv"], TableOptions())
+    during = START + 10.25 * 3600
+    assert [mark.verdict for mark in bench.marks(FILES, "pump") if mark.start < during < mark.end] == ["ignore"]
+    bench.add_mark(FILES, Mark("pump", during - 60, during + 60, "fault"))
+    assert bench.marks(FILES, "pump")[-1].verdict == "fault"
+
+
+def test_pushing_one_sensors_candidate_keeps_the_others(bench, monkeypatch):
+    needs_module("torch")
+
+    def train_at_once(history, *_, progress):
+        verdict = SimpleNamespace(passed=True)
+        return candidates.Candidate(Trained(Tuning(gains={"oesnn": 2})), TrainedOn.of(history), [], verdict)
+
+    monkeypatch.setattr(candidates, "train_candidate", train_at_once)
+    for sensor in ("left", "right"):
+        bench.add("pi", [simulate("pump", 10, sensor=sensor)[0]])
+        bench.train("pi", [sensor])
+        wait_for(lambda: not bench.busy("train", "pi"))
+        assert bench.jobs["train", "pi"].error is None
+
+    first = bench.add_bundle(bench.proposal("pi").parcel(["left"]).content)
+    bench.record("pi", "active", first.id)
+    assert list(bench.proposal("pi").candidates) == ["right"]
+    parcel = bench.proposal("pi").parcel()
+    assert (parcel.replaces, sorted(bench.add_bundle(parcel.content).trained)) == (first.id, ["left", "right"])
+
+    bench.record("pi", "active", "0123456789ab")  # one from elsewhere
+    assert bench.proposal("pi").candidates == {}
