@@ -84,6 +84,14 @@ def test_only_a_gain_beyond_chance_that_costs_nothing_is_better():
     assert (sign_test(0, 0), sign_test(5, 0), sign_test(3, 1)) == (1, 1 / 32, 5 / 16)
 
 
+def test_much_more_quiet_is_worth_a_few_injected_faults_but_no_marked_one():
+    old = outcome(range(20), false=4, events=(True,))
+    assert better(outcome(range(18), false=2, events=(True,)), old)
+    assert not better(outcome(range(18), false=3, events=(True,)), old)
+    assert not better(outcome(range(17), false=0, events=(True,)), old)
+    assert not better(outcome(range(20), false=0, events=(False,)), old)
+
+
 def test_the_same_seed_gives_the_same_tuning_on_any_number_of_threads():
     alone = run(steady(), search_set="all")
     assert alone == run(steady(), search_set="all", threads=3)

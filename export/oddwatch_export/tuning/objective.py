@@ -10,6 +10,7 @@ from oddwatch_export.tuning.judge import Scorecard, Trial, judge
 # A few days hold too few false alerts to count. What would alert at this sensitivity shows the room that is left.
 STRAIN = 2.0
 CHANCE = 0.05  # a gain that luck would give more often than this is not believed
+TRADE = 0.9  # for much more quiet, a tuning may find as little as this share of the injected faults found before
 
 # Marked faults, injected faults, false alerts, near misses, time in alarm.
 WEIGHTS = (4.0, 2.0, 2.0, 1.0, 1.0)
@@ -38,10 +39,15 @@ def assess(tuning: Tuning, trial: Trial) -> Outcome:
     return Outcome(judge(trained, trial), judge(trained, replace(trial, faults=[]), STRAIN).false_alerts)
 
 
+def much_quieter(new: Outcome, old: Outcome) -> bool:
+    """One false alert less may be luck, or a real fault that nobody marked."""
+    return old.card.false_alerts - new.card.false_alerts >= max(2, old.card.false_alerts / 2)
+
+
 def no_worse(new: Outcome, old: Outcome) -> bool:
     return (
         all(found or not before for found, before in zip(new.card.events, old.card.events, strict=True))
-        and sum(new.card.faults) >= sum(old.card.faults)
+        and sum(new.card.faults) >= sum(old.card.faults) * (TRADE if much_quieter(new, old) else 1)
         and new.card.false_alerts <= old.card.false_alerts
         and new.near_misses <= old.near_misses
         and new.card.in_alarm <= old.card.in_alarm
@@ -49,12 +55,14 @@ def no_worse(new: Outcome, old: Outcome) -> bool:
 
 
 def better(new: Outcome, old: Outcome) -> bool:
-    """No worse in any way, and it finds a marked fault more, or wins more often than chance would."""
+    """No worse, and it finds a marked fault more, is much quieter, or wins more often than chance would."""
     if not no_worse(new, old):
         return False
+    if much_quieter(new, old) or sum(new.card.events) > sum(old.card.events):
+        return True
     pairs = list(zip(new.card.faults, old.card.faults, strict=True))
     wins = pairs.count((True, False)) + old.card.false_alerts - new.card.false_alerts
-    return sum(new.card.events) > sum(old.card.events) or sign_test(wins, pairs.count((False, True))) <= CHANCE
+    return sign_test(wins, pairs.count((False, True))) <= CHANCE
 
 
 def sign_test(wins: int, losses: int) -> float:
