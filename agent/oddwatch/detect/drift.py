@@ -104,7 +104,7 @@ class DriftMonitor:
         self._counts[_ALARM_UNTIL] = self._counts[_SEEN] + self._spec.window
 
     def _test_latents(self) -> None:
-        tests = zip(self._reference, self._latents.T, self._spec.independent, strict=True)
+        tests = zip(self._reference, self._latents.T.astype(float), self._spec.independent, strict=True)
         p_values = [ks_p_value(ks_distance(reference, moving), size) for reference, moving, size in tests if size > 0]
         p_value = min(p_values, default=1.0)
         if p_value <= P_ALARM:

@@ -63,8 +63,7 @@ class Models:
             steps = self._stepper.feed(readings.times[start : start + _CHUNK], readings.values[start : start + _CHUNK])
             if len(steps.rows):
                 steps.rows[:] += start
-                for detector, network in enumerate((self._vae4as, self._cheb_ma)):
-                    rows, scores = network.score(steps)
+                for detector, (rows, scores) in enumerate((self._vae4as.score(steps), self._cheb_ma.score(steps))):
                     place(scores, rows, detector, out)
         return out
 
@@ -97,7 +96,7 @@ def self_test(models: ModelFiles) -> None:
             _check_sample(models, name)
         running, channels = Models(models), models.spec.channels
         grid = models.spec.grid
-        times = grid.period * np.arange(2 * WINDOW)
+        times = grid.period * np.arange(2 * WINDOW, dtype=np.float64)
         centres = np.tile([scaling.centre for scaling in grid.scalings], (len(times), 1))
         scores = running.score(Readings("self-test", channels, times, centres))
         running.track_drift(np.ones(len(times), bool))

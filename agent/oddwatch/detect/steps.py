@@ -71,9 +71,11 @@ class Stepper:
         arrays = np.array(times, float), np.array(values, float, order="C")
         most = _most_steps(arrays[0], self.state[0][_LAST_READING], self._grid.period, self._gap)
         shape = most, len(self._scalings)
-        out = np.empty(most, np.int64), np.empty(most), np.empty((*shape, WINDOW), np.float32), np.empty(shape, bool)
-        count = _feed(*arrays, self._grid.interval, self._grid.period, self._gap, self._scalings, *self.state, *out)
-        return Steps(*(array[:count] for array in out))
+        rows, ends = np.empty(most, np.int64), np.empty(most)
+        windows, known = np.empty((*shape, WINDOW), np.float32), np.empty(shape, bool)
+        pace = self._grid.interval, self._grid.period, self._gap
+        count = _feed(*arrays, *pace, self._scalings, *self.state, rows, ends, windows, known)
+        return Steps(rows[:count], ends[:count], windows[:count], known[:count])
 
 
 def warm_up() -> None:

@@ -52,7 +52,7 @@ def errors(recording: Recording, recipe: cheb_ma.Recipe, seed: int) -> tuple[Flo
     windows = torch.from_numpy(steps.windows[:, 0])
     with seeded(seed):
         network = cheb_ma.ChebMa(recipe.order)
-        cheb_ma.train(network, windows[learned], recipe)
+        cheb_ma.train(network, windows[torch.from_numpy(learned)], recipe)
     with torch.no_grad():
         scores = network(windows).numpy().astype(float)
     smooth(scores, steps.known.repeat(3, axis=1), SMOOTHING, np.zeros(3))

@@ -46,7 +46,7 @@ def _independent_samples(series: Floats, window: int) -> float:
     tested against the rest, and N_eff is the size at which the largest distance found is ordinary (p = 0.27).
     """
     length = min(window, len(series) // 2)
-    shifted = (np.roll(series, -start) for start in range(0, len(series), max(length // 4, 1)))
+    shifted = (np.roll(series, -start) for start in range(0, len(series), max(length // 4, len(series) // 48, 1)))
     largest = max(ks_distance(np.sort(stretch[length:]), stretch[:length]) for stretch in shifted)
     return 1 / largest**2 if largest else 0.0
 

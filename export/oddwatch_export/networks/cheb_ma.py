@@ -45,8 +45,7 @@ class ChebyshevLayer(nn.Module):
         for k in range(1, self.order):  # Eq. 15
             terms.append(graph @ nodes if k == 1 else 2 * graph @ terms[-1] - terms[-2])
         mixed = self.weights(torch.cat(terms, 2).flatten(0, 1))
-        normed: Tensor = self.norm(mixed.relu())
-        return normed.unflatten(0, (-1, NODES))
+        return torch.unflatten(self.norm(mixed.relu()), 0, (-1, NODES))
 
 
 class ChebMa(nn.Module):

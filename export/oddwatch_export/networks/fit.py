@@ -175,7 +175,7 @@ def _without(history: Readings, left_out: dict[str, str]) -> Readings:
 
 def _learned(count: int) -> NDArray[np.bool_]:
     """Two tenths are held out, so that the calibration includes errors on data that the networks never saw."""
-    return np.arange(count) * 10 // count % 5 != 4
+    return np.isin(np.arange(count) * 10 // count, (4, 9), invert=True)
 
 
 def _features(stretches: Sequence[Readings], channels: tuple[str, ...], grid: Grid) -> Singles:

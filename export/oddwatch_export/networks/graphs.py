@@ -1,5 +1,6 @@
 """torch networks to ONNX graphs, and their weights back."""
 
+import functools
 import logging
 import warnings
 
@@ -22,10 +23,10 @@ class _WeightsAsInputs(nn.Module):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self._names = list(_weights(network))
-        self._call = lambda batch, weights: torch.func.functional_call(network, weights, (batch,))
+        self._call = functools.partial(torch.func.functional_call, network)  # as an attribute it would be exported
 
     def forward(self, batch: Tensor, weights: list[Tensor]) -> object:
-        return self._call(batch, dict(zip(self._names, weights, strict=True)))
+        return self._call(dict(zip(self._names, weights, strict=True)), (batch,))
 
 
 def export(name: str, network: nn.Module, examples: Tensor, outputs: list[str]) -> dict[str, bytes]:
@@ -80,8 +81,9 @@ def _template(network: nn.Module, examples: Tensor, outputs: list[str]) -> onnx.
     assert program is not None
     model: onnx.ModelProto = program.model_proto
     graph = model.graph
+    # The metadata holds stack traces, with this machine's paths.
     for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-        del part.metadata_props[:]  # stack traces, with this machine's paths
+        del part.metadata_props[:]  # type: ignore[attr-defined]
     return model
 
 

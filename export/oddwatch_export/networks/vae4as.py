@@ -46,7 +46,7 @@ class Vae(nn.Module):
         decoded: Tensor = self.decoder(latent)
         if not self.training:  # in place of the paper's sigmoid: it must not copy a level that it never saw
             decoded = decoded.maximum(self.lowest).minimum(self.highest)
-        return (vectors[:, : self.size] - decoded).unflatten(1, self.shape)
+        return torch.unflatten(vectors[:, : self.size] - decoded, 1, self.shape)
 
     def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The loss (Eq. 4), the latent vector and each channel's error. The mean is decoded, so nothing is random."""
@@ -61,7 +61,9 @@ def train(network: Vae, shown: Tensor, clean: Tensor, recipe: Recipe) -> list[fl
     optimiser = torch.optim.Adam(network.parameters(), recipe.learning_rate, fused=True)
     network.train()
     curve = []
-    for done, (target, given) in enumerate(zip(clean.split(recipe.batch), shown.split(recipe.batch), strict=True)):
+    for done, (target, given) in enumerate(
+        zip(clean.chunk(recipe.iterations), shown.chunk(recipe.iterations), strict=True)
+    ):
         optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(1, 2 * (1 - done / recipe.iterations))
         mean, log_variance = network.encode(given)
         latent = mean + torch.randn_like(mean) * (log_variance / 2).exp()
