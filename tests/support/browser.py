@@ -42,9 +42,19 @@ class Visit:
     def sees(self, text):
         expect(self.page.get_by_text(text).locator("visible=true").first).to_be_visible()
 
-    def drop(self, path):
-        self.page.wait_for_function("window.did_handshake")
+    def choose(self, path):
+        self.page.wait_for_function("document.ondrop !== null")
         self.page.locator("input[type=file]").set_input_files(path)
+
+    def drop(self, *paths, on="body"):
+        self.page.wait_for_function("document.ondrop !== null")
+        script = """(files) => {
+            const transfer = new DataTransfer();
+            files.forEach(([name, bytes]) => transfer.items.add(new File([new Uint8Array(bytes)], name)));
+            return transfer;
+        }"""
+        transfer = self.page.evaluate_handle(script, [[path.name, list(path.read_bytes())] for path in paths])
+        self.page.dispatch_event(on, "drop", {"dataTransfer": transfer})
 
     def drawn(self):
         """The stretch of time that the plot shows, once the evidence is there too."""

@@ -73,10 +73,9 @@ async def offer_push(bench: Bench, wanted: Mapping[str, Sequence[str]]) -> None:
     if len(parcels) > 1:
         words += f" A few nodes go first, and the rest follow if those keep theirs for {duration(WATCH)}."
     target = next(iter(parcels)) if len(parcels) == 1 else count(len(parcels), "node")
-    with ui.context.client.content:  # the button may be gone before the answer comes
-        if await confirmed(f"Push to {target}?", words, "Push", verdicts):
-            bench.push(parcels)
-            ui.navigate.to("/deploy")
+    if await confirmed(f"Push to {target}?", words, "Push", verdicts):
+        bench.push(parcels)
+        ui.navigate.to("/deploy")
 
 
 def save_bundle(bench: Bench, sensors: Sequence[str]) -> None:
@@ -92,9 +91,8 @@ def _card(bench: Bench, node: str) -> None:
     async def roll_back() -> None:
         updates = bench.view(node).updates
         previous = f"the bundle {updates.previous}" if updates and updates.previous else "running without a bundle"
-        with ui.context.client.content:
-            if await confirmed(f"Roll {node} back?", f"It returns to {previous}.", "Roll back"):
-                bench.roll_back(node)
+        if await confirmed(f"Roll {node} back?", f"It returns to {previous}.", "Roll back"):
+            bench.roll_back(node)
 
     def read_buttons() -> tuple[list[str], bool, bool, bool]:
         updates, free = bench.view(node).updates, not bench.obstacle(node) and not bench.busy("order")

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from nicegui import run, ui
@@ -22,7 +23,7 @@ class DropZone:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
         self._upload = ui.upload(multiple=True, auto_upload=True, max_file_size=LARGEST_FILE).classes("drop")
-        self._upload.on_multi_upload(lambda event: self._take(event.files, {})).on_rejected(self._too_large)
+        self._upload.on_multi_upload(lambda event: self._take(event.files)).on_rejected(self._too_large)
         with self._upload.add_slot("header"):
             ui.element("q-uploader-add-trigger")
             ui.icon("o_upload_file").classes("big")
@@ -41,19 +42,35 @@ class DropZone:
         with self._results.clear():
             notice(f"A file may have up to {LARGEST_FILE >> 30} GB. Split it, and drop the parts.", "bad")
 
-    async def _take(self, files: list[FileUpload], given: dict[str, str | None]) -> None:
+    async def _take(self, files: list[FileUpload]) -> None:
         self._upload.reset()
-        with self._results.clear(), box("line") as waiting:
-            ui.spinner()
-            text("Reading…", "muted")
+        self._results.clear()
         for file in files:
             with self._results:
-                await self._read(file, given, alone=len(files) == 1)
-        waiting.set_visibility(False)
-        with self._results:
-            scroll_to(self._results)
+                await self._read(file, {}, box("stack"), alone=len(files) == 1)
 
-    async def _read(self, file: FileUpload, given: dict[str, str | None], alone: bool) -> None:
+    async def _read(self, file: FileUpload, given: dict[str, str | None], result: ui.element, alone: bool) -> None:
+        with result.clear(), box("line"):
+            ui.spinner()
+            text(f"Reading {file.name}…", "muted")
+        with result:
+            try:
+                sensors, notes = await self._import(file, given)
+            except OddwatchError as error:
+                result.clear()
+                notice(error, "bad")
+                _ask(str(error), given, lambda answers: self._read(file, answers, result, alone))
+            else:
+                result.clear()
+                notice(f"{file.name} is in the workspace.", "good")
+                for note in notes:
+                    notice(note)
+                if alone and len(sensors) == 1 and not notes:
+                    ui.navigate.to(sensor_address(FILES, sensors[0]))
+            scroll_to(result)
+
+    async def _import(self, file: FileUpload, given: dict[str, str | None]) -> tuple[list[str], list[str]]:
+        """Through a copy, whose folder is kept out of the messages."""
         options = TableOptions(**{name: value or None for name, value in given.items()})
         with tempfile.TemporaryDirectory() as folder:
             path, prefix = Path(folder, Path(file.name).name or "file"), folder + os.sep
@@ -61,28 +78,23 @@ class DropZone:
                 await file.save(path)
                 sensors, notes = await run.io_bound(self._bench.import_files, [path], options)
             except OSError as error:
-                notice(f"Cannot take {file.name}: {error.strerror}. Name it on the command line instead.", "bad")
+                raise OddwatchError(
+                    f"Cannot copy {file.name}: {error.strerror}. Name it on the command line."
+                ) from error
             except OddwatchError as error:
-                notice(str(error).replace(prefix, ""), "bad")
-                self._ask(file, given, str(error))
-            else:
-                notice(f"{file.name} is in the workspace.", "good")
-                for note in notes:
-                    notice(note.replace(prefix, ""))
-                if alone and len(sensors) == 1 and not notes:
-                    ui.navigate.to(sensor_address(FILES, sensors[0]))
+                raise OddwatchError(str(error).replace(prefix, "")) from error
+        return sensors, [note.replace(prefix, "") for note in notes]
 
-    def _ask(self, file: FileUpload, given: dict[str, str | None], problem: str) -> None:
-        """Offer the options that the reader's message names."""
-        names = [name for name in (*CHOICES, *TYPED) if name in given or _option(name) in problem]
-        if not names:
-            return
+
+def _ask(problem: str, given: dict[str, str | None], retry: Callable[[dict[str, str | None]], object]) -> None:
+    """Offer the options that the reader's message names."""
+    if names := [name for name in (*CHOICES, *TYPED) if name in given or _option(name) in problem]:
         answers = dict.fromkeys(names) | given
         with box("line options"):
             for name in names:
                 field = ui.select(CHOICES[name], label=_option(name)) if name in CHOICES else ui.input(_option(name))
                 field.props("dense outlined").bind_value(answers, name)
-            button("Read again", lambda: self._take([file], answers), main=True)
+            button("Read again", lambda: retry(answers), main=True)
 
 
 def _option(name: str) -> str:

@@ -99,10 +99,11 @@ def _card(bench: Bench, node: str) -> None:
 
     stored = bench.sensors(node)  # asked once: a node's history can be long, and the broker brings the news
     columns = [_column("name", "Sensor", 22), _column("readings", "Readings", 10, "right")]
+    columns.append(_column("last", "Last reading", 16))
     if node == FILES:
-        columns += [_column("last", "Last reading", 16), _column("span", "Covers", 46), _column("remove", "", 6)]
+        columns += [_column("span", "Covers", 46), _column("remove", "", 6, "right")]
     else:
-        columns += [_column("last", "Last reading", 16), _column("state", "State", 13), _column("notes", "Notes", 39)]
+        columns += [_column("state", "State", 13), _column("notes", "Notes", 39)]
     with box("card"):
         with box("line"):
             node_heading(bench, node)

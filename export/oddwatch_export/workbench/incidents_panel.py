@@ -73,16 +73,15 @@ class IncidentsPanel:
                     text(when(incident.start, "%d %b, %H:%M"), "h3")
                     text("still open" if incident.open else duration(incident.end - incident.start), "muted grow")
                     chip(JUDGED[verdict] if verdict else first.kind, verdict or "incident")
+                    icon_button("Zoom to it", "zoom_in", lambda: subject.zoom_to(incident.start, incident.end))
                 text(first.message)
             if picked:
                 self._explain(incident)
-            with box("line"):
-                # Silence and failed reads are facts, with nothing in them for training to learn.
-                for answer, label in ({} if first.kind in NOT_SCORED else ANSWERS).items():
-                    mark = functools.partial(subject.mark, incident.start, incident.end, answer)
-                    button(label, mark).classes("small").set_enabled(verdict != answer)
-                box("grow")
-                icon_button("Zoom to it", "zoom_in", lambda: subject.zoom_to(incident.start, incident.end))
+            if first.kind not in NOT_SCORED:  # silence and failed reads are facts, and teach training nothing
+                with box("line"):
+                    for answer, label in ANSWERS.items():
+                        mark = functools.partial(subject.mark, incident.start, incident.end, answer)
+                        button(label, mark).classes("small").set_enabled(verdict != answer)
             if picked and incident.open and subject.bench.connected and subject.bench.view(subject.node).online:
                 text("Or close it on the node, which cannot be undone:", "muted fine")
                 with box("line"):
@@ -108,9 +107,8 @@ class IncidentsPanel:
         subject, bench = self._subject, self._subject.bench
         if not bench.fleet:
             raise OddwatchError(bench.obstacle(subject.node))
-        with ui.context.client.content:  # the button may be gone before the answer comes
-            feedback = Feedback(action=action, sensor=subject.sensor, id=incident.id)
-            ui.notify(printable(await run.io_bound(send_feedback, bench.fleet, subject.node, feedback)))
+        feedback = Feedback(action=action, sensor=subject.sensor, id=incident.id)
+        ui.notify(printable(await run.io_bound(send_feedback, bench.fleet, subject.node, feedback)))
         bench.pull(subject.node)
 
     def _verdict(self, incident: Incident) -> Verdict | None:

@@ -1,32 +1,9 @@
 // The plot's browser half. uPlot draws the lines; whatever can be clicked is a plain element laid over them.
 import { uPlot } from "nicegui-uplot";
 import { loadResource } from "../../static/utils/resources.js";
+import { AXIS, GUTTER, LANE, channelOptions, evidenceOptions, figure, sizeOf, stamp } from "charts";
 
-const GUTTER = 78; // pixels left of the readings
-const LANE = 13; // pixels for a detector
-const AXIS = 38;
 const SHORTEST = 0.01; // seconds in view
-const FONT = "11px Roboto, sans-serif";
-
-const [YEAR, DAY] = ["\n{YYYY}", "\n{D} {MMM}"];
-const DATE = "\n{D} {MMM} {YYYY}";
-// uPlot's table: the step between ticks, their format, then what is added at a new year, month and day.
-const TICKS = [
-  [365 * 86400, "{YYYY}", null, null, null, null, null, null, 1],
-  [28 * 86400, "{MMM}", YEAR, null, null, null, null, null, 1],
-  [86400, "{D} {MMM}", YEAR, null, null, null, null, null, 1],
-  [60, "{HH}:{mm}", DATE, null, DAY, null, null, null, 1],
-  [1, "{HH}:{mm}:{ss}", DATE, null, DAY, null, null, null, 1],
-  [0.001, "{HH}:{mm}:{ss}.{fff}", DATE, null, DAY, null, null, null, 1],
-];
-const stamp = uPlot.fmtDate("{D} {MMM} {YYYY}, {HH}:{mm}:{ss}");
-const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-
-function figure(value) {
-  if (value == null) return "";
-  const size = Math.abs(value);
-  return size >= 1e9 || (size && size < 1e-4) ? value.toExponential(2) : String(+value.toPrecision(8));
-}
 
 export default {
   template: `
@@ -71,8 +48,17 @@ export default {
     </div>`,
   props: { resourcePath: String },
   data: () => ({
-    ...{ first: 0, last: 0, start: 0, end: 0, pointer: null, stretch: null, gutter: GUTTER },
-    ...{ channels: [], detectors: [], waiting: false, drawn: null },
+    first: 0, // of the history
+    last: 0,
+    start: 0, // of the view
+    end: 0,
+    drawn: null, // the view that the points on the screen were chosen for
+    waiting: false, // for the replay
+    pointer: null,
+    stretch: null,
+    gutter: GUTTER,
+    channels: [],
+    detectors: [],
     scene: { lanes: [], shaded: [], events: [], legend: {} },
   }),
   computed: {
@@ -82,7 +68,9 @@ export default {
   },
   created() {
     this.charts = []; // kept out of `data`, where Vue would watch every point
-    this.resizing = new ResizeObserver(() => this.charts.forEach((chart) => chart.setSize(sizeOf(chart.root.parentNode))));
+    this.resizing = new ResizeObserver(() =>
+      this.charts.forEach((chart) => chart.setSize(sizeOf(chart.root.parentNode))),
+    );
     this.theming = new MutationObserver(() => this.charts.forEach((chart) => chart.redraw(false)));
     this.theming.observe(document.body, { attributeFilter: ["class"] });
     this.styled = this.$nextTick().then(() => loadResource(`${window.path_prefix}${this.resourcePath}/uPlot.min.css`));
@@ -143,7 +131,7 @@ export default {
         return new uPlot({ ...options, ...sizeOf(host), cursor: { show: false }, legend: { show: false } }, [], host);
       });
     },
-    stamp: (time) => stamp(new Date(time * 1000)),
+    stamp,
     share(time) {
       return (time - this.start) / (this.end - this.start);
     },
@@ -156,7 +144,9 @@ export default {
     },
     pointAt(panel) {
       const chart = this.charts[panel];
-      return this.pointer === null || !chart?.data[0]?.length ? [] : chart.data.map((row) => row[chart.valToIdx(this.pointer)]);
+      return this.pointer === null || !chart?.data[0]?.length
+        ? []
+        : chart.data.map((row) => row[chart.valToIdx(this.pointer)]);
     },
     valueAt(panel) {
       return figure(this.pointAt(panel)[3]);
@@ -200,60 +190,3 @@ export default {
     },
   },
 };
-
-function sizeOf(host) {
-  return { width: host.clientWidth, height: host.clientHeight };
-}
-
-function axis(more) {
-  const grid = { stroke: () => colour("grid"), width: 1 };
-  return { font: FONT, stroke: () => colour("muted"), grid, ticks: { show: false }, ...more };
-}
-
-function channelOptions() {
-  const edge = { width: 0, points: { show: false } };
-  // A reading with a gap on both sides has no line to show it.
-  const alone = ({ data: [, , , values] }) =>
-    values.flatMap((value, at) => (value !== null && values[at - 1] == null && values[at + 2] == null ? [at] : []));
-  return {
-    padding: [6, 0, 6, 0],
-    scales: { y: { range: (_, min, max) => (min == null ? [0, 1] : uPlot.rangeNum(min, max, 0.05, true)) } },
-    axes: [axis({ size: 0, space: 80, values: () => [] }), axis({ size: GUTTER, space: 22, values: (_, all) => all.map(figure) })],
-    series: [{}, edge, edge, { stroke: () => colour("reading"), width: 1, points: { show: false, size: 4, filter: alone } }],
-    bands: [{ series: [1, 2], fill: () => colour("usual") }],
-  };
-}
-
-function evidenceOptions() {
-  return {
-    padding: [0, 0, 0, GUTTER],
-    scales: {},
-    axes: [axis({ size: AXIS, space: 80, values: TICKS, grid: { show: false } }), { show: false }],
-    series: [{}],
-    hooks: { draw: [paintEvidence] },
-  };
-}
-
-function paintEvidence(chart) {
-  const { ctx, bbox, data: [times = [], ...lanes] } = chart;
-  const [height, ratio] = [bbox.height / lanes.length, devicePixelRatio];
-  const [quiet, near, over] = ["grid", "near", "bad"].map(colour);
-  const xs = times.map((time) => Math.min(Math.max(Math.round(chart.valToPos(time, "x", true)), bbox.left), bbox.left + bbox.width));
-  ctx.save();
-  lanes.forEach((values, lane) => {
-    const bar = (left, width) => ctx.fillRect(left, bbox.top + lane * height + ratio, width, height - 2 * ratio);
-    [ctx.globalAlpha, ctx.fillStyle] = [0.6, quiet];
-    bar(bbox.left, bbox.width);
-    const strongest = new Float32Array(bbox.left + bbox.width + 2); // in each column of pixels
-    values.forEach((value, at) => {
-      const right = Math.max(values[at + 1] == null ? 0 : xs[at + 1], xs[at] + (value >= 1 ? 2 : 1));
-      for (let x = xs[at]; x < right; x++) strongest[x] = Math.max(strongest[x], value);
-    });
-    strongest.forEach((value, x) => {
-      if (value < 0.2) return;
-      [ctx.globalAlpha, ctx.fillStyle] = value >= 1 ? [1, over] : [value ** 4, near];
-      bar(x, 1);
-    });
-  });
-  ctx.restore();
-}

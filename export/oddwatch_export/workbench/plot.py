@@ -39,7 +39,7 @@ class Scene(NamedTuple):
     events: Sequence[tuple[float, str]] = ()
 
 
-class Plot(ui.element, component="plot.js"):
+class Plot(ui.element, component="plot.js", dependencies=["charts.js"]):
     """Emits "select" with a dragged stretch or None, and "pick" with the id of a clicked span."""
 
     def __init__(self) -> None:

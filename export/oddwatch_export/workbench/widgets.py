@@ -1,7 +1,8 @@
 """What the pages are built from. Text from sensors and files goes only into labels, which show it as text."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from datetime import datetime
 from typing import TypeVar
 from urllib.parse import urlencode
@@ -41,13 +42,28 @@ def notice(words: object, tone: str = "") -> None:
 
 def button(label: str, action: Callable[[], object], icon: str | None = None, *, main: bool = False) -> ui.button:
     made = ui.button(label, icon=icon, color="primary" if main else None).classes("" if main else "plain")
-    return made.on_click(lambda: action())
+    return made.on_click(_on_page(action))
 
 
 def icon_button(label: str, icon: str, action: Callable[[], object]) -> ui.button:
-    made = ui.button(icon=icon, color=None).props("flat dense").classes("bare").on_click(lambda: action())
+    made = ui.button(icon=icon, color=None).props("flat dense").classes("bare").on_click(_on_page(action))
     made.props["aria-label"] = made.props["title"] = label
     return made
+
+
+def _on_page(action: Callable[[], object]) -> Callable[[], Awaitable[None]]:
+    """NiceGUI would run it inside the button's parent, which may have been drawn again by the time it ends."""
+    page = ui.context.client.content
+
+    async def handle() -> None:
+        with page:
+            try:
+                if inspect.isawaitable(result := action()):
+                    await result
+            except OddwatchError as error:
+                _tell(error)
+
+    return handle
 
 
 def count(number: int, noun: str) -> str:

@@ -29,7 +29,7 @@ def bench(workspace):
 
 
 def test_a_replay_gives_the_engines_alerts_and_says_when_the_models_drifted():
-    history = simulate("pump", 9000, ["dry_run@50m+3m", "drift@4h+2h"], sensor=PUMP)[0]
+    history = simulate("pump", 16_000, ["dry_run@50m+3m", "drift@4h+1d"], sensor=PUMP)[0]
     replay = Recording(history, stored_pump(), Rules(), threading.Event()).replay()
     assert replay.alerts == Engine("workbench", trained={PUMP: stored_pump()}).feed(history) != []
     assert replay.evidence["vae4as"][600:640].max() > 1

@@ -24,7 +24,7 @@ def pump_csv(tmp_path):
 
 def test_from_a_dropped_file_through_what_if_and_training_to_a_bundle(tmp_path, pump_csv, open_workbench, workspace):
     _, visit = open_workbench()
-    visit.drop(pump_csv)
+    visit.choose(pump_csv)
     visit.sees("1,400 readings")
     start, end = visit.drawn()
 
