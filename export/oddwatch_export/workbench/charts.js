@@ -86,7 +86,7 @@ function paintEvidence(chart) {
     const bar = (left, width) => ctx.fillRect(left, bbox.top + lane * height + ratio, width, height - 2 * ratio);
     [ctx.globalAlpha, ctx.fillStyle] = [0.6, quiet];
     bar(bbox.left, bbox.width);
-    const strongest = new Float32Array(bbox.left + bbox.width + 2); // in each column of pixels
+    const strongest = new Float32Array(Math.ceil(bbox.left + bbox.width)); // in each column of pixels
     values.forEach((value, at) => {
       const right = Math.max(values[at + 1] == null ? 0 : xs[at + 1], xs[at] + (value >= 1 ? 2 : 1));
       for (let x = xs[at]; x < right; x++) strongest[x] = Math.max(strongest[x], value);
