@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from oddwatch.text import duration
 from oddwatch_export.labels import Mark, marked, stretches
 from oddwatch_export.metrics import WEEK, waking_rows
 from oddwatch_export.tuning.judge import Scorecard, Trial, judge, make_trial
-from oddwatch_export.tuning.objective import CHANCE, sign_test
+from oddwatch_export.tuning.objective import CHANCE, STRAIN, sign_test
 
 FEWEST_LATER = 200  # healthy readings
 FAULTS = 72
@@ -79,15 +79,26 @@ def compare(
         return Side(judge(trained, trial), alerts, confirmed, int(normal[rows].sum()))
 
     old, new = replay(deployed), replay(candidate)
-    loss, gain = _loss(old, new), _gain(old.card, new.card)
+    # Drift takes healthy readings so near the old models' bar that anything tips them over. That is not finding.
+    jumpy = stale and _near_misses(deployed, trial) > _near_misses(candidate, trial)
+    to_match = judge(replace(deployed, models=None), trial) if jumpy else old.card
+    loss, gain = _loss(old, new, to_match), _gain(old.card, new.card)
     if not loss and _false_after_swap(deployed, candidate, trial, since) > old.card.false_alerts:
         loss = "it raises false alerts on taking over from what is deployed"
-    if not gain and candidate.models and (stale or not deployed.models):
+    if not gain and candidate.models:
         # Injected faults are only a sample of what can go wrong, so a draw goes to the side with models that fit.
-        merit = "the deployed models no longer fit" if deployed.models else "it adds the models"
-        gain = f"the figures are level within chance, and {merit}"
+        if jumpy:
+            gain = f"the deployed models are close to alerting on anything; without them {to_match.found} are found"
+        elif stale or not deployed.models:
+            merit = "the deployed models no longer fit" if deployed.models else "it adds the models"
+            gain = f"the figures are level within chance, and {merit}"
     reason = f"Worse: {loss}." if loss else f"Better: {gain}." if gain else "No better than what is deployed."
     return Verdict(bool(gain and not loss), bool(loss), reason, since, readings, old, new)
+
+
+def _near_misses(trained: Trained, trial: Trial) -> tuple[float, int]:
+    card = judge(trained, replace(trial, faults=[]), STRAIN)
+    return card.in_alarm, card.false_alerts
 
 
 def _false_after_swap(deployed: Trained, candidate: Trained, trial: Trial, since: float) -> int:
@@ -99,7 +110,7 @@ def _false_after_swap(deployed: Trained, candidate: Trained, trial: Trial, since
     return int(trial.healthy[waking_rows(engine.feed(history[history.times >= since]), history)].sum())
 
 
-def _loss(old: Side, new: Side) -> str | None:
+def _loss(old: Side, new: Side, to_match: Scorecard) -> str | None:
     if any(before and not now for before, now in zip(old.confirmed, new.confirmed, strict=True)):
         return "it misses a confirmed fault that is found now"
     if new.dismissed > old.dismissed:
@@ -109,7 +120,7 @@ def _loss(old: Side, new: Side) -> str | None:
     if new.card.in_alarm > old.card.in_alarm + LONGER_IN_ALARM:
         return "it spends more healthy time in alarm"
     traded = new.card.false_alerts < old.card.false_alerts
-    if new.card.found < TRADE * old.card.found or (not traded and _finds_more(old.card, new.card)):
+    if new.card.found < TRADE * to_match.found or (not traded and _finds_more(to_match, new.card)):
         return "it finds fewer faults"
     return None
 

@@ -1,8 +1,9 @@
 import re
+from dataclasses import replace
 
 import pytest
 
-from oddwatch.engine import DETECTORS, Trained, Tuning
+from oddwatch.engine import DETECTORS, Engine, Trained, Tuning
 from oddwatch_export import gate
 from oddwatch_export.gate import TooLittleHistory, compare
 from oddwatch_export.labels import Mark
@@ -41,6 +42,16 @@ def test_a_draw_goes_to_the_deployed_side_unless_its_models_are_stale():
     draw = compare(stored_pump(), stored_pump(), HEALTHY, [], CUT)
     assert (draw.passed, draw.worse) == (False, False)
     assert compare(stored_pump(), stored_pump(), HEALTHY, [], CUT, stale=True).passed
+
+
+def test_stale_models_get_no_credit_for_what_they_find_by_being_close_to_their_bar():
+    engine = Engine("pi", trained={PUMP: stored_pump()})
+    peak = float(engine.trace(HEALTHY).evidence["vae4as"][1400:].max())
+    on_edge = replace(stored_pump(), tuning=Tuning(gains={"vae4as": 0.9 / peak}))
+    relaxed = replace(stored_pump(), tuning=Tuning(gains={"vae4as": 0.01, "cheb_ma": 0.01}))
+    assert not compare(on_edge, relaxed, HEALTHY, [], CUT).passed
+    assert "Better: the deployed models are close" in compare(on_edge, relaxed, HEALTHY, [], CUT, stale=True).reason
+    assert compare(on_edge, replace(DEAF, models=relaxed.models), HEALTHY, [], CUT, stale=True).worse
 
 
 def test_the_operators_feedback_counts_wherever_it_lies():

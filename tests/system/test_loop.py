@@ -1,5 +1,7 @@
 """The whole loop, unattended: a node asks, `serve` trains and pushes, the machine drifts, and it all happens again."""
 
+import pytest
+
 from support.fleet import PUMP, Pump
 from support.processes import run
 from support.programs import needs_module
@@ -9,6 +11,7 @@ needs_module("torch")
 TRAINING = 300  # seconds; a cold start of torch and the kernels on a busy machine
 
 
+@pytest.mark.soak
 def test_a_node_gets_models_then_new_ones_after_drift_and_still_catches_a_fault(
     tmp_path, make_broker, subscribe, start_agent, spawn
 ):
@@ -46,6 +49,8 @@ def test_a_node_gets_models_then_new_ones_after_drift_and_still_catches_a_fault(
     pump.play(6000)
     updates(lambda now: now["requests"] == {PUMP: "drift"})
     serve.thaw()
+    serve.wait_until(lambda: serve.output.count(" later readings ") == 2, "the second verdict", TRAINING)
+    assert serve.output.count("Better: ") == 2
     second = updates(lambda now: now["bundle"] != first)
     assert (second["previous"], second["rolled_back"], second["requests"]) == (first, None, {})
     assert {"oesnn", "vae4as", "cheb_ma"} <= fault()["evidence"].keys()

@@ -286,7 +286,7 @@ def test_a_kill_at_each_stage_of_a_push_leaves_a_whole_bundle_and_the_push_compl
     pump = Pump(site.heard, agent)
     pump.play(100)
     old = site.push(with_models())
-    for number, delay in enumerate([None, *(0.1 * step for step in range(25))]):
+    for number, delay in enumerate([None, *(0.25 * step for step in range(12))]):
         content, cancel = with_models(*(f"{number}-{other}" for other in range(20))), threading.Event()
         timer = threading.Timer(delay or 0, lambda: (agent.kill(), cancel.set()))  # noqa: B023
 

@@ -127,14 +127,16 @@ def train_candidate(
     seed: int,
     progress: Progress,
 ) -> Candidate:
-    earlier = history[_training_rows(history, marks, deployed_on, need == "drift")]
+    rows = _training_rows(history, marks, deployed_on, need == "drift")
+    # Outdated history is marked rather than cut, so that the tuner's engine has lived through what the node's has.
+    outdated = [Mark(history.sensor, -math.inf, history.times[rows.start - 1], "ignore")] if rows.start else []
     request = {"drift": "rebuild", "window": "update"}.get(need or "")
 
     def report(stage: str, share: float) -> None:
         progress(stage if share < 1 else "comparing", 0.85 * share)
 
-    training = train_sensor(earlier, marks, deployed, request, seed, report)
-    trained_on = TrainedOn.of(earlier)
+    training = train_sensor(history[: rows.stop], [*outdated, *marks], deployed, request, seed, report)
+    trained_on = TrainedOn.of(history[rows])
     # Another seed than any that the training used, so that it has not met these faults.
     verdict = compare(
         deployed or Trained(), training.trained, history, marks, trained_on.end, stale=need == "drift", seed=seed + 100

@@ -13,7 +13,7 @@ from oddwatch.text import duration, printable
 from oddwatch_export.executor import Cancelled, Executor, contained
 from oddwatch_export.fleet.candidates import Candidate, Proposal, propose
 from oddwatch_export.fleet.conversation import Controller
-from oddwatch_export.fleet.pull import pull
+from oddwatch_export.fleet.pull import Pulled, pull
 from oddwatch_export.fleet.push import AT_ONCE, WATCH, Parcel, roll_out
 from oddwatch_export.gate import TooLittleHistory
 from oddwatch_export.workspace.workspace import Attempt, Workspace
@@ -85,7 +85,8 @@ class Server:
     def _prepare(self, node: str, needs: dict[str, Need]) -> dict[str, Need] | None:
         """Pull, and keep the sensors that have something new to train on. None if the node cannot be served."""
         try:
-            _say(node, f"{pull(self.controller, self.workspace, node, cancel=self.stop)}.")
+            if (pulled := pull(self.controller, self.workspace, node, cancel=self.stop)) != Pulled():
+                _say(node, f"{pulled}.")
         except Exception as error:
             _say(node, contained(error), warn=True)
             self._not_before[node] = time.monotonic() + min(self.every, RETRY)

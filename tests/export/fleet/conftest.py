@@ -1,4 +1,3 @@
-
 import pytest
 
 from oddwatch.config import BrokerConfig

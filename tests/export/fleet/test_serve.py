@@ -17,12 +17,12 @@ from oddwatch_export.executor import Executor
 from oddwatch_export.fleet import candidates
 from oddwatch_export.fleet.candidates import propose
 from oddwatch_export.fleet.pull import pull
-from oddwatch_export.labels import Mark
+from oddwatch_export.labels import Mark, marked
 from oddwatch_sim.simulation import simulate
 from support.fleet import PUMP, alert, stored_pump
 from support.light_node import KEY
 from support.processes import run
-from support.programs import needs
+from support.programs import needs, needs_module
 
 DEAF = Trained(Tuning(gains=dict.fromkeys(DETECTORS, 0.0)))
 HISTORY, _ = simulate("pump", 2000, sensor=PUMP, seed=2)
@@ -113,7 +113,9 @@ def test_after_drift_the_models_are_rebuilt_on_what_is_new(workspace, trainer):
     workspace.add("pi", [history])
     deploy(workspace, {PUMP: DEAF}, history.times[1999])
     propose(workspace, {"pi": {PUMP: "drift"}}, Executor(processes=0))
-    assert (trainer.calls[0].history.times[0], trainer.calls[0].request) == (history.times[2000], "rebuild")
+    (call,) = trainer.calls
+    learned = call.history.times[~marked(call.history, call.marks, "ignore")]
+    assert (learned[0], len(learned), call.request) == (history.times[2000], 1600, "rebuild")
 
 
 def test_a_bundle_from_elsewhere_is_not_replaced_unseen(workspace, trainer):
@@ -133,6 +135,15 @@ def test_push_holds_back_a_bundle_that_does_worse_unless_forced(server, start_no
     assert (held.returncode, "Worse: it finds fewer faults" in held.stderr, node.bundle) == (1, True, None)
     assert run(*push, "--workspace", "workspace", "--force", cwd=tmp_path).returncode == 0
     assert node.bundle.trained == {PUMP: DEAF}
+
+
+def test_the_command_says_what_it_waits_for_and_stops_cleanly(start_node, broker, spawn, tmp_path):
+    needs_module("torch")
+    start_node("pi", HISTORY)
+    (tmp_path / "key").write_text(f"ODDWATCH-PRIVATE-KEY-{bytes(KEY).hex()}")
+    serve = spawn("oddwatch-export", "serve", "--broker", broker.url, "--key", "key", "--workspace", "w", cwd=tmp_path)
+    serve.wait_for_output(f"pi: {PUMP} has 3 h of history; training waits for 24 h")
+    assert serve.stop() == 0
 
 
 def test_systemd_finds_nothing_wrong_with_the_unit(tmp_path):
