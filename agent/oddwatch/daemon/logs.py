@@ -41,5 +41,5 @@ class ProblemLog:
             self._troubled = True
         self._said |= dict.fromkeys(problems, now)
         if self._troubled and not problems:
-            log.info("No problem remains.")
+            log.info("The problems above are over.")
             self._troubled = False

@@ -12,6 +12,7 @@ from oddwatch.errors import OddwatchError
 
 FILE = "state.db"
 FORMAT = 1
+FAILURES = (OSError, sqlite3.Error, UnicodeDecodeError)  # the last, when a message quotes a damaged schema
 
 SCHEMA = f"""
 BEGIN;
@@ -89,7 +90,7 @@ def peek(folder: Path, key: str) -> bytes | None:
                 _format(database, folder)
                 and database.execute("SELECT body FROM notes WHERE key = ?", (key,)).fetchone()
             )
-    except sqlite3.Error as error:
+    except FAILURES as error:
         raise OddwatchError(
             f"Cannot read the state in {folder}: {error}. Check its owner; `oddwatch run` sets a damaged one aside."
         ) from error
@@ -97,7 +98,10 @@ def peek(folder: Path, key: str) -> bytes | None:
 
 
 def is_damage(error: Exception) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code == sqlite3.SQLITE_ERROR:  # our statements are fixed, so it is the schema that has changed
+        return "transaction" not in str(error)
+    return isinstance(error, UnicodeDecodeError) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def set_aside(folder: Path) -> Path:

@@ -110,12 +110,14 @@ class Store:
     def commit(self) -> bool:
         """Write all that waits, in one transaction. False if the disk refuses; a later call tries again."""
         waiting = self._changed_notes or self._checkpoints or any(self._rows.values())
-        if (waiting or self._damaged or self.problem) and time.monotonic() >= self._retry_at:
-            with self._lock:
-                try:
-                    self._write(self._writable())
-                except (OSError, sqlite3.Error) as error:
-                    self._failed(error)
+        for _ in range(2):  # damage that the first try finds is set aside by the second
+            if (waiting or self._damaged or self.problem) and time.monotonic() >= self._retry_at:
+                with self._lock:
+                    try:
+                        self._write(self._writable())
+                        break
+                    except database.FAILURES as error:
+                        self._failed(error)
         return self.problem is None
 
     def close(self) -> None:
@@ -137,11 +139,11 @@ class Store:
                 ) from error
         try:
             self._writable()
-        except (OSError, sqlite3.Error) as error:
+        except database.FAILURES as error:
             self._failed(error)
             try:
                 self._database = None if self._damaged else database.open_to_read(self.folder)
-            except sqlite3.Error as error:
+            except database.FAILURES as error:
                 self._damaged = database.is_damage(error)
                 if not self._damaged:
                     raise OddwatchError(f"Cannot read the state in {self.folder}: {error}. Check its owner.") from error
@@ -211,7 +213,7 @@ class Store:
                     if most_bytes is not None and (size := size + len(row[-1])) > most_bytes and rows:
                         break
                     rows.append(row)
-            except sqlite3.Error as error:
+            except database.FAILURES as error:
                 self._damaged |= database.is_damage(error)
         return rows
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import random
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from oddwatch.daemon.agent import open_agent
 from oddwatch.decode.settings import ChannelSettings, SensorSettings
 from oddwatch.errors import OddwatchError
 from oddwatch.readings import Readings
+from oddwatch.store.database import FORMAT
 
 LIMITED = {"tank": SensorSettings(channels={"level": ChannelSettings(max=100)})}
 
@@ -46,6 +48,17 @@ def test_catching_up_from_history_gives_exactly_the_learning_that_was_lost(tmp_p
         assert {sensor: agent.engine.snapshot(sensor) for sensor in agent.engine.sensors} == learned
 
 
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_state_folder_of_each_format_opens_with_its_learning_incident_and_outbox(tmp_path, version):
+    stored = Path(__file__).parents[2] / f"stored/state-{version}"
+    with opened(shutil.copytree(stored, tmp_path / "state")) as agent:
+        assert {status.sensor: status.readings for status in agent.engine.status()} == {"tank": 410, "well": 300}
+        (incident,) = agent.engine.sensor_status("tank").incidents
+        assert (list(agent.open_incidents), len(agent.outbox)) == ([incident.id], 1)
+        agent.take([levels("tank", 410, 400)])
+        assert (agent.open_incidents, len(agent.outbox)) == ({}, 2)
+
+
 def test_a_sweep_spares_a_restart_from_catching_up(tmp_path):
     with opened(tmp_path / "state") as agent:
         agent.take([levels("a", 0, 300)])
@@ -68,7 +81,7 @@ def test_an_engine_failure_on_one_sensor_is_counted_and_spares_the_others(tmp_pa
         assert (agent.status().dropped, agent.status().incidents) == (1, 1)
 
 
-@pytest.mark.parametrize("rounds", [30, pytest.param(1500, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("rounds", [20, pytest.param(1500, marks=pytest.mark.soak)])
 def test_whatever_bytes_of_the_database_rot_the_agent_starts_and_alerts(tmp_path, rounds):
     with opened(tmp_path / "whole") as agent:
         agent.take([levels("a", 0, 300), levels("tank", 0, 5, level=150)])

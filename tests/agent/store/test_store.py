@@ -146,3 +146,14 @@ def test_a_changed_chunk_is_read_or_refused_but_never_crashes(data):
 def test_a_chunk_that_expands_hugely_is_refused():
     with pytest.raises(OddwatchError, match="too large"):
         chunks.unpack(zlib.compress(bytes(20 << 20)))
+
+
+@pytest.mark.parametrize("rotten", [b"CREATE \xff\xfeBLE alerts (id", b"CREATE TABLE alerts (ix"])
+def test_a_rotten_schema_counts_as_damage(open_store, rotten):
+    store = open_store()
+    store.close()
+    file = store.folder / "state.db"
+    file.write_bytes(file.read_bytes().replace(b"CREATE TABLE alerts (id", rotten))
+    fresh = open_store()
+    assert fresh.commit()
+    assert fresh.set_aside.exists()
