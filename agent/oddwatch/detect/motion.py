@@ -56,7 +56,7 @@ def observe(motion: Any, value: float, seconds: float, scores: Floats) -> None:
     if motion.changes:
         # Readings and seconds both count, so that neither a faster nor a sparser reporter looks stuck.
         scores[STUCK] = np.sqrt(motion.unchanged * motion.unchanged_seconds)
-        scores[NOISE] = np.log(averages[STEPS + 1] + motion.step / 2)
+        scores[NOISE] = np.log(averages[STEPS + 1] + max(motion.step / 2, motion.resolution))
         scores[NOISE + 1] = -scores[NOISE]
     _follow_cycle(motion, seconds, scores)
 

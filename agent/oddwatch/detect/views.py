@@ -21,30 +21,31 @@ def _both(name: str, detector: str, span: int, margin: float) -> tuple[View, Vie
 
 
 TABLE = (
-    *_both("level", "level", 1, 0.7),
-    *_both("level", "level", 4, 0.9),
-    *_both("level", "level", 16, 0.65),
-    *_both("level", "level", 64, 0.75),
-    *_both("level", "level", 256, 1.3),
-    *_both("jump", "change", 1, 1.5),
-    *_both("shift", "change", 64, 0.9),
-    View("rough", "change", 8, 1.1),
-    *_both("noise", "change", 128, 1.3),
+    *_both("level", "level", 1, 0.9),
+    *_both("level", "level", 4, 0.85),
+    *_both("level", "level", 16, 0.55),
+    *_both("level", "level", 64, 0.6),
+    *_both("level", "level", 256, 1.1),
+    *_both("jump", "change", 1, 1.45),
+    *_both("shift", "change", 64, 1.1),
+    View("rough", "change", 8, 1.05),
+    *_both("noise", "change", 128, 0.9),
     View("stuck", "rhythm", 1, 1.8),
     View("stays_high", "rhythm", 1, 2.0),
     View("stays_low", "rhythm", 1, 3.0),
     View("cycling", "rhythm", 128, 1.3),
-    *_both("daily", "daily", 1, 0.9),
+    *_both("daily", "daily", 1, 0.7),
     *_both("partner", "partner", 1, 1.2),
     *_both("partner", "partner", 32, 1.5),
     View("novelty", "novelty", 64, 1.0),
-    View("oesnn", "oesnn", 64, 1.6),
+    View("oesnn", "oesnn", 64, 0.7),
     View("vae4as", "vae4as", 32, 0.3),
     View("cheb_ma", "cheb_ma", 32, 0.6),
 )
 
 COUNT = len(TABLE)
 DETECTORS = tuple(dict.fromkeys(view.detector for view in TABLE))
+NETWORKS = DETECTORS[-2:]  # these run only with a bundle
 DETECTOR_OF = np.array([DETECTORS.index(view.detector) for view in TABLE])
 SPANS = np.array([view.span for view in TABLE])
 MARGINS = np.array([view.margin for view in TABLE])

@@ -65,7 +65,7 @@ class Engine:
         rows = np.zeros((len(readings), len(DETECTORS) + 2 * len(aligned.channels)))
         alerts = sensor.feed(aligned, self._live, rows) if readings.values.size else []
         lows = np.array([len(DETECTORS) + 2 * aligned.channels.index(name) for name in readings.channels], int)
-        evidence = {name: rows[:, DETECTORS.index(name)] for name in sensor.detectors()}
+        evidence = {name: rows[:, DETECTORS.index(name)] for name in sensor.memory.detectors}
         return Trace(alerts, evidence, rows[:, lows], rows[:, lows + 1])
 
     def tick(self, now: float) -> list[Alert]:
@@ -94,10 +94,10 @@ class Engine:
             if feedback.action == "snooze" and (incident or feedback.sensor):
                 if not 0 <= feedback.seconds <= LONGEST_SNOOZE:
                     raise OddwatchError(f"A snooze lasts from 0 to {LONGEST_SNOOZE:.0f} seconds.")
-                sensor.incidents.snoozed_until = now + feedback.seconds if feedback.seconds else 0.0
+                sensor.incidents.snoozed_until = float(now) + feedback.seconds if feedback.seconds else 0.0
                 return Outcome(name, None, sensor.incidents.announce(now))
             if incident:
-                alerts = sensor.judge(incident, feedback.action, now)
+                alerts = sensor.responder.answer(incident, feedback.action, now)
                 return Outcome(name, incident.alert, alerts)
         missing = f"incident {feedback.id!r}" if feedback.id else f"incident on {feedback.sensor!r}"
         raise OddwatchError(f"There is no recent {missing}. `oddwatch status` lists the open ones.")

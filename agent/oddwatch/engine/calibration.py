@@ -10,7 +10,7 @@ import numpy as np
 
 from oddwatch.detect import views
 from oddwatch.detect.motion import LEVELS, STEPS
-from oddwatch.detect.views import COUNT, LEVEL, NO_SCORE, NOISE, NOVELTY, SIGNS, SPANS, STUCK, VAE4AS
+from oddwatch.detect.views import COUNT, LEVEL, NO_SCORE, NOVELTY, SIGNS, SPANS, STAYS_HIGH, STAYS_LOW, VAE4AS
 from oddwatch.engine.state import BLOCKS, DAY
 from oddwatch.jit import step
 
@@ -19,37 +19,36 @@ WARM_UP = FIRST_BLOCK * BLOCKS // 2
 LONGEST_BLOCK = DAY  # past this, the oldest block is dropped instead
 
 # A bar lies a margin past the usual peak, which is higher than this share of the peaks.
-USUAL_SHARE = 0.95
-RECORD = 0.5  # of the way to the highest peak counts as usual too, within reason
+USUAL_SHARE = 0.96
+RECORD = 0.45  # of the way to the highest peak counts as usual too, within reason
 # The margin grows with
-TAIL = 1.2  # how much the peaks differ,
-BODY = 0.33  # how far they lie from the centre,
-YOUTH = 2.0  # how little history there is,
-WANDER = 0.4  # how smoothly the channel moves,
-UNEXPLORED = 20.0  # both together: a slow channel has shown little of its range,
-UNEXPLORED_POWER = 2.2
-CROWD = 0.15  # and the number of channels, to this power.
-DAILY_YOUTH = 0.15
-WANDER_POWER = 2.6
-WMODE = 0.0
-SLACK = 2.0
-WANDER_SPAN = 10.0
+TAIL = 1.4  # how much the peaks differ,
+BODY = 0.4  # how far they lie from the centre,
+YOUTH = 1.5  # how little history there is,
+WANDER = 0.5  # how smoothly the channel moves,
+UNEXPLORED = 27.0  # both together: a slow channel has shown little of its range,
+UNEXPLORED_POWER = 1.7  # of the share of the range that is slow
+CROWD = 0.22  # and the number of channels, to this power.
+WANDER_SPAN = 12.0  # readings; smoothness is the share of the spread that is left in an average this long,
+WANDER_POWER = 3.5  # to this power
+DAILY_YOUTH = 0.17  # the time of day is young by its days, not its readings
+DAILY_RANGE = 0.2  # of the channel's range, since no two days are alike
 
-# Novelty learns from faults, so its peaks hold them too, and a lower one counts as usual.
-NOVELTY_SHARE = 0.8
-NOVELTY_BODY = 0.02
-NOVELTY_WANDER = 1.35
-NOVELTY_UNEXPLORED = 0.6
-NOVELTY_CROWD = 0.5
-NOVELTY_FAST = 0.8  # for each factor of e in readings past one every five minutes
-NOVELTY_RANGE = 0.01  # of the channel's typical range
-NOVELTY_NOISE = 1.6  # steps
+# Novelty learns from faults, so its peaks hold them too, and a lower one counts as usual. Its margin is a share of
+# that peak.
+NOVELTY_SHARE = 0.89
+NOVELTY_WANDER = 1.6
+NOVELTY_UNEXPLORED = 0.5
+NOVELTY_CROWD = 0.3
+NOVELTY_FAST = 0.65  # for each factor of e in readings past one every five minutes
+NOVELTY_NOISE = 1.5  # steps
 
-STEP_MARGIN = 1.8  # no margin is narrower than this many of the channel's ordinary steps
+STEP_MARGIN = 2.0  # no margin is narrower than this many of the channel's ordinary steps
+CYCLES = 8  # that must fit into the history
 SHORTEST_STALL = 20  # readings
-EDGE = 0.4  # of the margin: a view is calm again under this
+EDGE = 0.5  # of the margin: a view is calm again under this
 HEADROOM = 0.25  # over an accepted score
-MARKS = 0.5  # of the way from the middle to the typical extremes
+MARKS = 0.45  # of the way from the middle to the typical extremes
 
 IN_UNITS = views.named("level", "jump", "shift", "rough", "daily", "partner", "oesnn")
 IS_TIMER = views.named("stuck", "stays_high", "stays_low")
@@ -66,11 +65,11 @@ def evidence(calibration: Any, view: int, score: float) -> float:
 
 @step
 def weigh(channel: Any) -> None:
-    """Follow how much of the channel's variance is slow. Spikes count, within reason: a spiky channel is no wanderer."""
+    """Follow how much of the channel's variance is slow. Spikes count, within reason: they are not wandering."""
     calibration, averages = channel.calibration, channel.motion.averages
-    if calibration.least > calibration.most or (WMODE > 0 and channel.episode.open):
+    if calibration.least > calibration.most:
         return
-    slack = SLACK * (calibration.most - calibration.least)
+    slack = 2 * (calibration.most - calibration.least)
     value = min(max(averages[0], calibration.least - slack), calibration.most + slack)
     calibration.weighed += 1
     calibration.slow += (value - calibration.slow) / min(calibration.weighed, WANDER_SPAN)
@@ -131,6 +130,8 @@ def calibrate(channel: Any) -> None:
             margin = high * calibration.margins[view]
         else:
             high, margin = _reach(channel, view, wander, drift)
+        if view in (STAYS_HIGH, STAYS_LOW):  # a rhythm is known only once it has repeated
+            ready &= CYCLES * max(usual[STAYS_HIGH], usual[STAYS_LOW]) < channel.age
         floor = centre[view] + _least_news(channel, view)
         if channel.age < calibration.accepted_until[view]:
             floor = max(floor, calibration.accepted[view] + HEADROOM * (calibration.accepted[view] - centre[view]))
@@ -140,7 +141,8 @@ def calibrate(channel: Any) -> None:
         calibration.bar[view] = max(high + margin, floor) if ready else np.inf
         calibration.edge[view] = max(high + EDGE * margin, floor) if ready else np.inf
     if calibration.blocks >= 8:
-        _share_scale(channel, width + channel.motion.resolution)
+        _place_marks(channel)
+        _bound(channel, width + channel.motion.resolution)
 
 
 @step
@@ -172,14 +174,17 @@ def _reach(channel: Any, view: int, wander: float, drift: float) -> tuple[float,
     usual, typical = calibration.usual[view], calibration.typical[view]
     youth = np.sqrt((SPANS[view] + 16) / max(calibration.seen[view], 1.0))
     if view == NOVELTY:
-        share = NOVELTY_BODY + NOVELTY_WANDER * wander + NOVELTY_UNEXPLORED * youth * drift
+        share = NOVELTY_WANDER * wander + NOVELTY_UNEXPLORED * youth * drift
         share += NOVELTY_CROWD * np.log(calibration.crowd) + NOVELTY_FAST * max(np.log(300 / channel.period), 0.0)
-        margin = usual * share + NOVELTY_RANGE * (calibration.typical[LEVEL] + calibration.typical[LEVEL + 1])
-        return usual, margin * calibration.margins[view]
+        # Its margin may be next to nothing, so sensitivity acts on it more steeply, and lowering it lifts the whole bar.
+        leeway = calibration.margins[view]
+        return usual * np.sqrt(max(leeway, 1.0)), usual * share * min(leeway, leeway**3)
     if IS_DAILY[view]:
         youth = max(youth, DAILY_YOUTH * np.sqrt(DAY / channel.age))
     body = usual - calibration.centre[view]
     margin = (TAIL * (usual - typical) + BODY * body) * (1 + WANDER * wander + youth * (YOUTH + UNEXPLORED * drift))
+    if IS_DAILY[view]:
+        margin += DAILY_RANGE * (calibration.typical[LEVEL] + calibration.typical[LEVEL + 1])
     margin *= calibration.crowd**CROWD
     if IN_UNITS[view]:
         margin = max(margin, STEP_MARGIN * channel.motion.step / np.sqrt(SPANS[view]) / views.MARGINS[view])
@@ -189,25 +194,42 @@ def _reach(channel: Any, view: int, wander: float, drift: float) -> tuple[float,
 @step
 def _least_news(channel: Any, view: int) -> float:
     """How far from its centre a view must be to matter at all, whatever the sensitivity."""
-    one_step = 1.1 * channel.motion.resolution
+    one_step = 1.1 * channel.motion.resolution  # which is never news
+    if view in (views.PARTNER + 2, views.PARTNER + 3):  # the average of a profile's own errors can be this far off
+        return float(max(one_step, channel.motion.step))
+    if IN_UNITS[view] and SPANS[view] == 1:
+        return float(one_step + channel.calibration.usual[view] - channel.calibration.centre[view])
     if IN_UNITS[view]:
-        return float(
-            one_step + max(channel.calibration.usual[view] - channel.calibration.centre[view], 0) * (SPANS[view] == 1)
-        )
+        return float(one_step)
     if IS_TIMER[view]:
-        return float(SHORTEST_STALL * (np.sqrt(channel.period) if view == STUCK else 3 * channel.period))
+        return float(SHORTEST_STALL * (np.sqrt(channel.period) if view == views.STUCK else 3 * channel.period))
     if view == NOVELTY:
-        return float(max(2 * one_step, NOVELTY_NOISE * np.exp(channel.calibration.centre[NOISE])))
+        return float(max(2 * one_step, NOVELTY_NOISE * np.exp(channel.calibration.centre[views.NOISE])))
     return 0.5 if IS_NOISE[view] else 0.0
 
 
 @step
-def _share_scale(channel: Any, width: float) -> None:
-    """Tell the detectors what is high, low and absurd for this channel."""
+def _place_marks(channel: Any) -> None:
+    """The marks stay put while they can, since what was learned of the rhythm holds for them alone."""
     calibration, motion = channel.calibration, channel.motion
-    usual, typical, bar, middle = calibration.usual, calibration.typical, calibration.bar, calibration.centre[SLOW]
-    motion.high_mark = middle + max(MARKS * (typical[LEVEL + 2] - middle), motion.resolution / 100)
-    motion.low_mark = middle - max(MARKS * (typical[LEVEL + 3] + middle), motion.resolution / 100)
+    middle, least = calibration.centre[SLOW], motion.resolution / 100
+    up, down = max(calibration.typical[LEVEL + 2] - middle, least), max(calibration.typical[LEVEL + 3] + middle, least)
+    inside = middle - 0.8 * down < motion.low_mark < motion.high_mark < middle + 0.8 * up
+    if inside and motion.high_mark - motion.low_mark > 0.25 * (up + down):
+        return
+    motion.high_mark, motion.low_mark = middle + MARKS * up, middle - MARKS * down
+    for view in range(STAYS_HIGH, views.CYCLING + 1):
+        calibration.bar[view] = calibration.edge[view] = np.inf
+        calibration.block[view] = NO_SCORE
+        for block in range(calibration.blocks):
+            calibration.peaks[view, block] = NO_SCORE
+
+
+@step
+def _bound(channel: Any, width: float) -> None:
+    """Say what is absurd for this channel."""
+    calibration, motion = channel.calibration, channel.motion
+    usual, bar = calibration.usual, calibration.bar
     if bar[LEVEL] < np.inf:
         calibration.least, calibration.most = -bar[LEVEL + 1], bar[LEVEL]
         return

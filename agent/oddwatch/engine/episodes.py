@@ -7,13 +7,12 @@ from numpy.typing import NDArray
 
 from oddwatch.detect import views
 from oddwatch.detect.motion import AVERAGE_SPANS
-from oddwatch.detect.views import NO_SCORE, NOVELTY, OESNN, SPANS, STUCK, TABLE
+from oddwatch.detect.views import DAILY, LEVEL, NO_SCORE, NOVELTY, OESNN, SPANS, STUCK, TABLE
 from oddwatch.engine.calibration import IS_TIMER
-from oddwatch.engine.judge import IS_CHANGE, IS_LEVEL, OESNN_RECOVERY
+from oddwatch.engine.judge import IS_CHANGE, RECOVERY
 from oddwatch.engine.state import DAY
 from oddwatch.readings import Floats
 
-SPREAD = 1.0
 GROSS = 1.5  # evidence; an episode that is this clear for more than
 BRIEF = 5  # this many readings is a fault, and teaches nothing
 LEARNED_UP_TO = 2.0  # evidence; lesser ones raise the bars by steps as they recur, but none deafens a channel
@@ -47,7 +46,7 @@ def begin(channel: Any) -> None:
     episode = channel["episode"]
     episode["open"], episode["opened_at"], episode["spans"] = 1, channel["time"], SPANS.max()
     episode["peaks"], episode["late_peaks"] = channel["scores"], NO_SCORE
-    episode["height"] = episode["reported"] = max(evidence(channel, channel["scores"])[IS_LEVEL].max(), 1)
+    episode["height"] = episode["reported"] = max(evidence(channel, channel["scores"])[LEVEL : LEVEL + 2].max(), 1)
     episode["readings"] = episode["loud_until"] = episode["calm_readings"] = episode["calm_seconds"] = 0
     # What has lasted a day, or twice as long as all that came before it, is the new normal.
     episode["deadline"], episode["deadline_readings"] = channel["time"] + np.clip(2 * channel["age"], 3600, DAY), 50
@@ -94,7 +93,10 @@ def learn_routine(channel: Any) -> None:
         if alike.any():
             accept(channel, episode["first_day"], DAY)
     elif on_time.sum() >= 2 or (on_time & (days.round() == 7)).any():
-        accept(channel, unusual_peaks(channel), ROUTINE_KEPT)
+        peaks, calibration = unusual_peaks(channel), channel["calibration"]
+        if calibration["bar"][DAILY] == np.inf:  # or that view would find it strange once it is ready
+            peaks[DAILY : DAILY + 2] = (peaks - calibration["centre"])[LEVEL : LEVEL + 2]
+        accept(channel, peaks, ROUTINE_KEPT)
     oldest = episode["past_starts"].argmin()
     episode["past_starts"][oldest], episode["past_views"][oldest] = episode["opened_at"], fired
 
@@ -103,7 +105,7 @@ def outlast(channel: Any) -> None:
     """Take the episode as the new normal: how it has settled, not how it began."""
     episode, calibration = channel["episode"], channel["calibration"]
     # Novelty has no need of an accepted score: it counts the time that the episode took as history.
-    blocks = min(int(SPREAD * episode["readings"]) // calibration["block_size"] + 1, calibration["blocks"] // 3)
+    blocks = min(episode["readings"] // calibration["block_size"] + 1, calibration["blocks"] // 3)
     recent = calibration["peaks"][NOVELTY, calibration["blocks"] - blocks : calibration["blocks"]]
     recent[:] = np.maximum(recent, episode["late_peaks"][NOVELTY])
     settle(channel, np.where(_IS_NOVELTY, NO_SCORE, unusual_peaks(channel, "late_peaks")), NEW_NORMAL_KEPT)
@@ -111,6 +113,10 @@ def outlast(channel: Any) -> None:
 
 def settle(channel: Any, peaks: Floats, seconds: float) -> None:
     """End an episode that is still going on."""
+    fired = channel["episode"]["peaks"] > channel["calibration"]["bar"]
+    for profile, name in (("daily", "daily"), ("paired", "partner")):
+        if fired[views.named(name)].any():  # what was usual in each context no longer is
+            channel[profile]["counts"] = 0
     accept(channel, np.where(peaks > NO_SCORE, np.maximum(peaks, peaks[_QUICKER]), peaks), seconds)
     _end(channel, IS_TIMER)
 
@@ -127,5 +133,4 @@ def _end(channel: Any, echoing: NDArray[np.bool_]) -> None:
     episode, calibration = channel["episode"], channel["calibration"]
     calibration["block"][NOVELTY] = max(calibration["block"][NOVELTY], episode["peaks"][NOVELTY])
     episode["open"], episode["since"], episode["echoing"] = 0, channel["time"], 1
-    episode["echoes"][echoing & (channel["scores"] > calibration["edge"])] = 1
-    episode["echoes"][OESNN] = OESNN_RECOVERY
+    episode["echoes"] = np.where(echoing | (np.arange(len(TABLE)) == OESNN), RECOVERY, episode["echoes"])

@@ -28,8 +28,6 @@ _ORDER = (
 _RANKS = np.array([_ORDER.index(view.name) if view.name in _ORDER else len(_ORDER) for view in TABLE]) * 1000 + SPANS
 _SHARED = views.named("partner")
 
-WORTH_ESCALATING = 3.0  # evidence
-
 
 class Finding(NamedTuple):
     words: str  # follows the sensor's and the channel's name
@@ -39,9 +37,9 @@ class Finding(NamedTuple):
 
 
 def number(value: float, width: float = 0.0) -> str:
-    """Three digits, and more where they are needed to tell apart values that are `width` apart."""
-    extra = math.log10(abs(value) / width) if 0 < width < abs(value) < math.inf else 0
-    return f"{float(f'{value:.{min(max(3, 2 + math.ceil(extra)), 12)}g}') + 0:.12g}"
+    """With the digits that tell apart values `width` apart, or else three."""
+    rounded = round(value, 1 - math.floor(math.log10(width))) if 0 < width < math.inf else float(f"{value:.3g}")
+    return f"{rounded + 0:.10g}"
 
 
 def amount(value: float, unit: str, width: float = 0.0) -> str:
@@ -53,10 +51,21 @@ def usual_range(channel: Any, view: int = LEVEL) -> tuple[float, float]:
     return -float(usual[view + 1]), float(usual[view])
 
 
+def _beyond_usual(channel: Any, view: int) -> bool:
+    return bool(channel["scores"][view] > channel["calibration"]["edge"][view])
+
+
 def anomaly(channel: Any, unit: str, partner: str) -> Finding:
     """Describe a channel in which some view is over its bar."""
     strength = episodes.evidence(channel, channel["scores"])
-    index = int(np.where(strength >= min(strength.max(), 1), _RANKS, np.inf).argmin())
+    plain = 1000 * len(_ORDER) > _RANKS
+    near = plain & (strength > 0.7) & (channel["scores"] > channel["calibration"]["usual"])
+    if (plain & (strength >= 1)).any():
+        index = int(np.where(strength >= 1, _RANKS, np.inf).argmin())
+    else:  # a learned detector has fired, which cannot say what is wrong; a plain view that nearly fired can
+        index = int((strength * near if near.any() else strength).argmax())
+    if TABLE[index].name == "daily" and _beyond_usual(channel, level := LEVEL + index - views.DAILY):
+        index = level  # it would be unusual at any hour
     view, motion, time = TABLE[index], channel["motion"], float(channel["time"])
     score, usual = float(channel["scores"][index]), float(channel["calibration"]["usual"][index])
     value, since = float(motion["averages"][0]), time
@@ -111,7 +120,7 @@ def anomaly(channel: Any, unit: str, partner: str) -> Finding:
             words = f"at {show(value)} does not fit the pattern that this sensor was trained on"
         case _:
             words = f"is moving in a way that it has not before, now at {show(value)}"
-    outside = view.name in ("level", "daily", "partner")
+    outside = view.name in ("level", "daily", "partner") and not low <= value <= high
     return Finding(words, value, (low, high) if outside else None, since)
 
 

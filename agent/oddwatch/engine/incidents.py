@@ -12,7 +12,6 @@ from oddwatch.text import duration
 Trouble = Literal["anomaly", "limit", "fault", "silent"]  # a sensor has at most one open incident of each
 
 REMEMBERED = 16  # cleared incidents that feedback can still name
-SPREAD_AFTER = 3600.0  # seconds; another channel joining sooner is the same news
 
 
 class Incident(Struct):

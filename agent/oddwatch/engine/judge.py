@@ -6,9 +6,10 @@ import numpy as np
 
 from oddwatch.detect import novelty, views
 from oddwatch.detect.motion import AVERAGE_SPANS
-from oddwatch.detect.views import COUNT, NO_SCORE, NOVELTY, OESNN, SPANS
+from oddwatch.detect.views import COUNT, DAILY, LEVEL, NO_SCORE, NOVELTY, SHIFT, SPANS
 from oddwatch.engine import state
-from oddwatch.engine.calibration import evidence
+from oddwatch.engine.calibration import IS_TIMER, SLOW, evidence
+from oddwatch.engine.state import DAY
 from oddwatch.jit import step
 
 CALM_READINGS = 30.0  # in a row end an episode,
@@ -18,10 +19,10 @@ LONGEST_CYCLE = 3 * 3600
 CLEARLY = 1.3  # evidence
 SETTLING = 60  # readings in which an episode shows how bad it is
 MUCH_WORSE = 5
-LASTING = 150.0  # readings in a state that was new
-OESNN_RECOVERY = 200  # calm readings; its window and neurons take that long to forget an episode
+LASTING = 150  # readings in a state that was new
 
-IS_LEVEL = views.named("level")
+# The calm readings after which a view has forgotten an episode.
+RECOVERY = np.array([{"oesnn": 200, "novelty": 32}.get(view.name, 1) for view in views.TABLE])
 # Which of an episode's two spans a view answers to. A clear level outranks all slower views, a clear change only these.
 IS_CHANGE = views.named("jump", "shift", "rough", "noise", "novelty").astype(np.int64)
 SETS_SPAN = views.named("level", "rough")
@@ -54,10 +55,8 @@ def _mute_echoes(channel: Any) -> None:
     episode.echoing = 0
     for view in range(COUNT):
         if episode.echoes[view]:
-            if scores[view] <= channel.calibration.edge[view]:
-                episode.echoes[view] -= 1
-            elif view == OESNN:
-                episode.echoes[view] = OESNN_RECOVERY
+            calm = scores[view] <= (0.0 if IS_TIMER[view] else channel.calibration.edge[view])
+            episode.echoes[view] = episode.echoes[view] - 1 if calm else RECOVERY[view]
             scores[view], episode.echoing = NO_SCORE, 1
 
 
@@ -70,10 +69,10 @@ def _follow(channel: Any, seconds: float) -> None:
         episode.peaks[view] = max(episode.peaks[view], scores[view])
         if late:
             episode.late_peaks[view] = max(episode.late_peaks[view], scores[view])
-        if episode.peaks[view] <= calibration.bar[view] or view == OESNN:
+        if episode.peaks[view] <= calibration.bar[view]:
             continue
         peak = evidence(calibration, view, episode.peaks[view])
-        if IS_LEVEL[view]:
+        if view in (LEVEL, LEVEL + 1):
             episode.height = max(episode.height, peak)
         if SETS_SPAN[view] and peak > CLEARLY:
             for family in range(IS_CHANGE[view], 2):
@@ -84,16 +83,9 @@ def _follow(channel: Any, seconds: float) -> None:
             calm &= scores[view] <= calibration.edge[view]
             needed = max(needed, LINGER * SPANS[view])
 
-    episode.changed = False
-    if calm and episode.spans[0] > 16 and episode.peaks[NOVELTY] > calibration.bar[NOVELTY]:
-        episode.changed = novelty.score_as_of(channel.novelty, episode.readings) > calibration.bar[NOVELTY]
     episode.calm_readings = episode.calm_readings + 1 if calm else 0
     episode.calm_seconds = episode.calm_seconds + seconds if calm else 0.0
-    regular = channel.motion.irregularity < REGULAR and channel.motion.cycle < LONGEST_CYCLE
-    waiting = (regular and episode.calm_seconds < 1.5 * channel.motion.cycle) or (
-        episode.changed and episode.readings < LASTING
-    )
-    if episode.calm_readings >= needed and not waiting:
+    if episode.calm_readings >= needed and not _may_only_pause(channel):
         channel.news |= state.CALMED
     elif not calm and channel.time >= episode.deadline and episode.readings >= episode.deadline_readings:
         channel.news |= state.OUTLASTED
@@ -101,3 +93,39 @@ def _follow(channel: Any, seconds: float) -> None:
         episode.reported = episode.height
     elif episode.height > MUCH_WORSE * episode.reported:
         channel.news |= state.WORSENED
+
+
+@step
+def _may_only_pause(channel: Any) -> bool:
+    """Whether a calm episode should stay open until the time comes at which it would show again."""
+    episode, motion, bar = channel.episode, channel.motion, channel.calibration.bar
+    episode.changed = episode.spans[0] > 16 and _has_changed(channel)
+    if episode.changed and episode.readings < LASTING:
+        return True
+    if motion.irregularity < REGULAR and episode.calm_seconds < 1.5 * motion.cycle < 1.5 * LONGEST_CYCLE:
+        return True
+    by_the_clock = episode.spans[0] > 16 and (
+        episode.peaks[DAILY] > bar[DAILY] or episode.peaks[DAILY + 1] > bar[DAILY + 1]
+    )
+    lasted = channel.time - episode.opened_at
+    return bool(by_the_clock and lasted - episode.calm_seconds > LONGEST_CYCLE and lasted < DAY + LONGEST_CYCLE)
+
+
+@step
+def _has_changed(channel: Any) -> bool:
+    """Whether the channel is calm not because it came back, but because the views have got used to where it is."""
+    episode, calibration, averages = channel.episode, channel.calibration, channel.motion.averages
+    for side in range(2):
+        moved = (averages[2] - episode.averages[2]) * (1 - 2 * side)
+        if episode.peaks[SHIFT + side] > calibration.bar[SHIFT + side] and moved > calibration.bar[SHIFT + side]:
+            return True
+        if (
+            min(
+                channel.scores[SLOW + side] - calibration.record[SLOW + side],
+                channel.scores[SLOW + 2 + side] - calibration.record[SLOW + 2 + side],
+            )
+            > 0
+        ):
+            return True
+    bar = calibration.bar[NOVELTY]
+    return bool(episode.peaks[NOVELTY] > bar and novelty.score_as_of(channel.novelty, episode.readings) > bar)

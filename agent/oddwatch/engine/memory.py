@@ -17,7 +17,8 @@ from oddwatch.rules import ChannelRules, SensorRules
 NO_MODEL_SCORES = np.empty((0, 0, 2))
 NO_TRACE = np.empty((0, 0))
 
-_MODEL_VIEWS = views.named("vae4as", "cheb_ma")
+BESIDE_NETWORKS = 1.0
+_MODEL_VIEWS = views.named(*views.NETWORKS)
 
 
 class Saved(msgspec.Struct):
@@ -32,6 +33,7 @@ class Saved(msgspec.Struct):
 class Memory:
     def __init__(self, rules: SensorRules, sensitivity: float) -> None:
         self.rules, self._sensitivity, self._tuning = rules, sensitivity * rules.sensitivity, Tuning()
+        self._with_networks = False
         self.names: tuple[str, ...] = ()
         self._oesnn_states = np.empty((0, len(oesnn.new_state(self._tuning.oesnn))))
         self.products = np.zeros((0, 1))
@@ -39,7 +41,7 @@ class Memory:
         self.sensor["silent_after"], self.sensor["review_at"] = np.inf, FIRST_REVIEW
         self._apply_settings()
 
-    def scan(self, readings: Readings, errors: Floats, model_scores: Floats, trace: Floats, start: int) -> int:
+    def scan(self, readings: Readings, model_scores: Floats, trace: Floats, start: int) -> int:
         return scan(
             self._sensor_bytes,
             self._channel_bytes,
@@ -47,8 +49,6 @@ class Memory:
             self.products,
             readings.times,
             readings.values,
-            errors,
-            np.empty(len(readings.times), bool),
             model_scores,
             trace,
             start,
@@ -79,13 +79,12 @@ class Memory:
         self._hold(self._sensor_bytes.view(SENSOR), np.append(self._channel_bytes, new.view(np.uint8)).view(CHANNEL))
         self._apply_settings()
 
-    def tune(self, tuning: Tuning) -> None:
+    def tune(self, tuning: Tuning, with_networks: bool) -> None:
         if tuning.oesnn != self._tuning.oesnn:
             self._oesnn_states = np.tile(oesnn.new_state(tuning.oesnn), (len(self.names), 1))
             self._unlearn(views.named("oesnn"))
-        changed, self._tuning = tuning != self._tuning, tuning
-        if changed:
-            self._apply_settings()
+        self._tuning, self._with_networks = tuning, with_networks
+        self._apply_settings()
 
     def forget_models(self) -> None:
         """New models' scores are on a new scale."""
@@ -109,8 +108,7 @@ class Memory:
             np.frombuffer(bytearray(saved.channels), CHANNEL),
         )
         self._hold(sensor.reshape(1), channels.reshape(count))
-        self.tune(tuning)
-        self._apply_settings()
+        self.tune(tuning, self._with_networks)
 
     def _hold(self, sensor: Any, channels: Any) -> None:
         # The kernel gets bytes because Numba takes longer to check a large record's type than to score a reading.
@@ -127,8 +125,13 @@ class Memory:
     def _apply_settings(self) -> None:
         self.sensor["set_silent_after"] = self.rules.silent_after or 0
         self.sensor["silent_after"] = self.rules.silent_after or self.sensor["silent_after"]
-        gains = [self._sensitivity * self._tuning.gains.get(view.detector, 1.0) for view in views.TABLE]
-        margins = [view.margin / gain if gain else np.inf for view, gain in zip(views.TABLE, gains, strict=True)]
+        gains = {name: self._sensitivity * self._tuning.gains.get(name, 1.0) for name in views.DETECTORS}
+        if self._with_networks:
+            gains |= {name: gains[name] / BESIDE_NETWORKS for name in gains if name not in views.NETWORKS}
+        else:
+            gains |= dict.fromkeys(views.NETWORKS, 0.0)
+        self.detectors = tuple(name for name in gains if gains[name])
+        margins = [view.margin / gains[view.detector] if gains[view.detector] else np.inf for view in views.TABLE]
         for column, (name, channel) in enumerate(zip(self.names, self.channels, strict=True)):
             rules = self.rules.channels.get(name, ChannelRules())
             channel["calibration"]["crowd"] = len(self.names)

@@ -23,13 +23,13 @@ class Networks:
 
     def score(self, readings: Readings) -> Floats:
         """[reading, channel, network] for the readings' channels."""
-        if self.models is None:
-            return NO_MODEL_SCORES
+        if self.models is None:  # a failed one's last score must not stand
+            return np.full((*readings.values.shape, 2), -np.inf) if self.error else NO_MODEL_SCORES
         try:
             scores = self.models.score(readings.with_channels(self._channels))
         except Exception as error:
             self._set_aside(error)
-            return np.full((*readings.values.shape, 2), -np.inf)
+            return self.score(readings)
         if readings.channels == self._channels:
             return scores
         placed = np.full((*readings.values.shape, 2), np.nan)
@@ -39,8 +39,11 @@ class Networks:
         return placed
 
     def track_drift(self, healthy: NDArray[np.bool_]) -> None:
-        if self.models:
-            self.models.track_drift(healthy)
+        try:
+            if self.models:
+                self.models.track_drift(healthy)
+        except Exception as error:
+            self._set_aside(error)
 
     def _set_aside(self, error: Exception) -> None:
         self.models, self.error = None, str(error) or type(error).__name__

@@ -16,7 +16,6 @@ from oddwatch.engine.state import CHANNEL, DAY, SENSOR
 from oddwatch.jit import kernel, step
 from oddwatch.readings import Floats
 
-NOV_FROM = 100.0
 LARGEST = 1e100  # squares of larger values would overflow
 
 
@@ -28,17 +27,12 @@ def scan(
     products: Floats,
     times: Floats,
     values: Floats,
-    errors: Floats,
-    flags: NDArray[np.bool_],
     model_scores: Floats,
     trace: Floats,
     start: int,
 ) -> int:
     """Go on from row `start`, and return the next row to score. `model_scores` and `trace` may have no rows."""
     sensor, channels = sensor_bytes.view(SENSOR)[0], channel_bytes.view(CHANNEL)
-    if start == 0:
-        for column in range(len(channels)):
-            oesnn.score(oesnn_states[column], values[:, column], errors[column], flags)
     sensor.news = 0
     for row in range(start, len(times)):
         time, calm, upset = times[row], True, False
@@ -54,7 +48,9 @@ def scan(
                 value = min(max(value, -LARGEST), LARGEST)
                 vitals.good_read(channel, value)
                 seconds = _advance(channel, time, sensor.silent_after)
-                _score(channel, value, seconds, values[row, channel.partner], errors[column, row])
+                # OeSNN sits an episode out, or it would learn the fault and be surprised by the recovery.
+                error = np.nan if channel.episode.open else oesnn.observe(oesnn_states[column], value)[0]
+                _score(channel, value, seconds, values[row, channel.partner], error)
                 judge(channel, seconds)
             if channel.news:
                 sensor.news |= state.CHANNEL_NEWS
@@ -93,6 +89,8 @@ def _advance(channel: Any, time: float, longest: float) -> float:
 def _score(channel: Any, value: float, seconds: float, partner_value: float, error: float) -> None:
     scores, averages, calibration = channel.scores, channel.motion.averages, channel.calibration
     resolution = channel.motion.resolution
+    if not channel.motion.count:
+        channel.origin = value
     motion.observe(channel.motion, value, seconds, scores)
     if not channel.motion.unchanged:
         channel.changed_at = channel.time
@@ -101,7 +99,7 @@ def _score(channel: Any, value: float, seconds: float, partner_value: float, err
 
     weigh(channel)
     distance = novelty.score(channel.novelty, averages)
-    scores[NOVELTY] = distance if channel.motion.count > NOV_FROM else NO_SCORE
+    scores[NOVELTY] = distance if channel.motion.count > novelty.FIRST_SCORE else NO_SCORE
     scores[OESNN] = NO_SCORE if np.isnan(error) else error
     scores[VAE4AS], scores[VAE4AS + 1] = channel.model_scores[0], channel.model_scores[1]
     learning = not channel.episode.open and calibration.least <= value <= calibration.most
