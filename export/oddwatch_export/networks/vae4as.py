@@ -1,4 +1,4 @@
-"""VAE4AS's variational autoencoder (Li, Malialis and Polycarpou, 2024) and its training."""
+"""VAE4AS's variational autoencoder and its training."""
 
 from dataclasses import dataclass
 
