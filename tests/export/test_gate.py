@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from oddwatch.engine import DETECTORS, Engine, Trained, Tuning
+from oddwatch.engine import DETECTORS, Trained, Tuning
 from oddwatch_export import gate
 from oddwatch_export.gate import TooLittleHistory, compare
 from oddwatch_export.labels import Mark
@@ -44,14 +44,23 @@ def test_a_draw_goes_to_the_deployed_side_unless_its_models_are_stale():
     assert compare(stored_pump(), stored_pump(), HEALTHY, [], CUT, stale=True).passed
 
 
-def test_stale_models_get_no_credit_for_what_they_find_by_being_close_to_their_bar():
-    engine = Engine("pi", trained={PUMP: stored_pump()})
-    peak = float(engine.trace(HEALTHY).evidence["vae4as"][1400:].max())
-    on_edge = replace(stored_pump(), tuning=Tuning(gains={"vae4as": 0.9 / peak}))
-    relaxed = replace(stored_pump(), tuning=Tuning(gains={"vae4as": 0.01, "cheb_ma": 0.01}))
-    assert not compare(on_edge, relaxed, HEALTHY, [], CUT).passed
-    assert "Better: the deployed models are close" in compare(on_edge, relaxed, HEALTHY, [], CUT, stale=True).reason
-    assert compare(on_edge, replace(DEAF, models=relaxed.models), HEALTHY, [], CUT, stale=True).worse
+@pytest.mark.parametrize(
+    ("stale", "strained", "found", "passed"),
+    [(True, 0.1, 55, True), (True, 0.1, 40, False), (True, 0.0, 55, False), (False, 0.1, 55, False)],
+)
+def test_stale_models_get_no_credit_for_being_close_to_their_bar(monkeypatch, stale, strained, found, passed):
+    deployed, candidate = stored_pump(), replace(stored_pump())
+
+    def judge(trained, trial, sensitivity=1.0):
+        count = 70 if trained is deployed else found if trained is candidate else 50
+        in_alarm = strained if trained is deployed and sensitivity > 1 else 0.0
+        return replace(
+            real(Trained(), replace(trial, faults=[])), faults=tuple(n < count for n in range(72)), in_alarm=in_alarm
+        )
+
+    real = gate.judge
+    monkeypatch.setattr(gate, "judge", judge)
+    assert compare(deployed, candidate, HEALTHY, [], CUT, stale=stale).passed == passed
 
 
 def test_the_operators_feedback_counts_wherever_it_lies():
