@@ -22,11 +22,11 @@ def _both(name: str, detector: str, span: int, margin: float) -> tuple[View, Vie
 
 TABLE = (
     *_both("level", "level", 1, 0.9),
-    *_both("level", "level", 4, 0.85),
+    *_both("level", "level", 4, 0.95),
     *_both("level", "level", 16, 0.55),
-    *_both("level", "level", 64, 0.6),
-    *_both("level", "level", 256, 1.1),
-    *_both("jump", "change", 1, 1.45),
+    *_both("level", "level", 64, 0.75),
+    *_both("level", "level", 256, 1.3),
+    *_both("jump", "change", 1, 1.3),
     *_both("shift", "change", 64, 1.1),
     View("rough", "change", 8, 1.05),
     *_both("noise", "change", 128, 0.9),
@@ -38,7 +38,7 @@ TABLE = (
     *_both("partner", "partner", 1, 1.2),
     *_both("partner", "partner", 32, 1.5),
     View("novelty", "novelty", 64, 1.0),
-    View("oesnn", "oesnn", 64, 0.7),
+    View("oesnn", "oesnn", 64, 0.8),
     View("vae4as", "vae4as", 32, 0.3),
     View("cheb_ma", "cheb_ma", 32, 0.6),
 )

@@ -44,6 +44,7 @@ NOVELTY_FAST = 0.65  # for each factor of e in readings past one every five minu
 NOVELTY_NOISE = 1.5  # steps
 
 STEP_MARGIN = 2.0  # no margin is narrower than this many of the channel's ordinary steps
+LAG = 4  # the latest blocks do not count for levels yet, or a slow ramp would carry its own bar along
 CYCLES = 8  # that must fit into the history
 SHORTEST_STALL = 20  # readings
 EDGE = 0.5  # of the margin: a view is calm again under this
@@ -52,6 +53,7 @@ MARKS = 0.45  # of the way from the middle to the typical extremes
 
 IN_UNITS = views.named("level", "jump", "shift", "rough", "daily", "partner", "oesnn")
 IS_TIMER = views.named("stuck", "stays_high", "stays_low")
+SEES_RAMP = views.named("level", "daily", "partner")
 IS_DAILY, IS_NOISE = views.named("daily"), views.named("noise")
 SLOW = LEVEL + 2 * 3  # the level over 64 readings
 
@@ -133,13 +135,15 @@ def calibrate(channel: Any) -> None:
         if view in (STAYS_HIGH, STAYS_LOW):  # a rhythm is known only once it has repeated
             ready &= CYCLES * max(usual[STAYS_HIGH], usual[STAYS_LOW]) < channel.age
         floor = centre[view] + _least_news(channel, view)
+        edge_floor = floor if SPANS[view] < 32 else (centre[view] + floor) / 2
         if channel.age < calibration.accepted_until[view]:
-            floor = max(floor, calibration.accepted[view] + HEADROOM * (calibration.accepted[view] - centre[view]))
+            accepted = calibration.accepted[view] + HEADROOM * (calibration.accepted[view] - centre[view])
+            floor, edge_floor = max(floor, accepted), max(edge_floor, accepted)
             if calibration.peaks[view, calibration.blocks - 1] > high + margin:  # it is still needed
                 calibration.accepted_until[view] = max(calibration.accepted_until[view], channel.age + 8 * DAY)
         ready &= calibration.margins[view] < np.inf
         calibration.bar[view] = max(high + margin, floor) if ready else np.inf
-        calibration.edge[view] = max(high + EDGE * margin, floor) if ready else np.inf
+        calibration.edge[view] = max(high + EDGE * margin, edge_floor) if ready else np.inf
     if calibration.blocks >= 8:
         _place_marks(channel)
         _bound(channel, width + channel.motion.resolution)
@@ -148,7 +152,8 @@ def calibrate(channel: Any) -> None:
 @step
 def _rank(calibration: Any, view: int) -> None:
     ranked, count = calibration.ranked, 0
-    for block in range(calibration.blocks):
+    lag = min(LAG, calibration.block_size // 16) if SEES_RAMP[view] else 0
+    for block in range(calibration.blocks - lag):
         peak, place = calibration.peaks[view, block], count
         if peak > NO_SCORE:
             while place and ranked[place - 1] > peak:

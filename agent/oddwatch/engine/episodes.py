@@ -91,7 +91,7 @@ def learn_routine(channel: Any) -> None:
     if channel["age"] < DAY:
         episode["first_day"] = np.maximum(episode["first_day"], unusual_peaks(channel))
         if alike.any():
-            accept(channel, episode["first_day"], DAY)
+            accept(channel, 2 * episode["first_day"] - channel["calibration"]["centre"], DAY)
     elif on_time.sum() >= 2 or (on_time & (days.round() == 7)).any():
         peaks, calibration = unusual_peaks(channel), channel["calibration"]
         if calibration["bar"][DAILY] == np.inf:  # or that view would find it strange once it is ready
