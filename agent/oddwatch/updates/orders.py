@@ -49,12 +49,15 @@ class Orders:
         self._node = node
         self._publish = publish
         self._transfer: _Transfer | None = None
+        self._latest = ""  # the last order admitted
         self._logged = 0.0
 
     def on_order(self, payload: bytes) -> None:
         order = order_id(payload)
         try:
-            match self.doorkeeper.admit(payload).action:
+            action = self.doorkeeper.admit(payload).action
+            self._latest = order
+            match action:
                 case Offer() as offer:
                     self._begin(order, offer)
                 case Rollback(bundle):
@@ -63,8 +66,9 @@ class Orders:
                 case Pull() as pull:
                     self._send(order, msgspec.msgpack.encode(self._node.page(pull)))
         except Stale as stale:
-            # A workstation opens with 0 to learn the counter, and two that pull at once overtake each other.
-            if stale.order.counter and not isinstance(stale.order.action, Pull):
+            # No news: a workstation opens with 0 to learn the counter, and repeats itself while we are busy; and two
+            # that pull at once overtake each other.
+            if stale.order.counter and order != self._latest and not isinstance(stale.order.action, Pull):
                 self._note(str(stale))
             self._reply(order, "stale", reason=str(stale))
         except OddwatchError as error:

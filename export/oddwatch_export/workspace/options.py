@@ -14,6 +14,7 @@ workspace_option = click.option(
     "--workspace",
     type=click.Path(path_type=Path, readable=False),
     default=default_folder,
+    show_default=False,
     envvar="ODDWATCH_WORKSPACE",
     metavar="DIR",
     help="Where history, marks and bundles are kept.  [default: ~/.local/share/oddwatch/workspace]",

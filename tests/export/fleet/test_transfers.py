@@ -58,6 +58,17 @@ def test_a_slow_link_is_not_taken_for_a_lossy_one(server, start_node, workspace,
     assert parts == list(range(0, len(content), control.PART))
 
 
+def test_an_order_repeated_to_a_busy_node_is_not_reported_as_refused(start_node):
+    orders = start_node("pi").orders
+    first = sign(KEY, Order("pi", orders.doorkeeper.counter, Offer(100, "00" * 32)))
+    orders.on_order(first)
+    orders.on_order(first)
+    assert orders.refused is None
+    orders.on_order(sign(KEY, Order("pi", orders.doorkeeper.counter, Offer(200, "00" * 32))))
+    orders.on_order(first)
+    assert "old order" in orders.refused
+
+
 def test_a_broker_with_too_low_a_size_limit_is_named(make_broker, cleanup, workspace, tmp_path):
     url = make_broker("message_size_limit 20000").url
     cleanup.enter_context(LightNode(url, "pi", KEY, tmp_path / "pi", [noise(5000)]))
