@@ -6,7 +6,8 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from oddwatch.engine import DETECTORS, Engine, Trained, Tuning, warm_up
+from oddwatch.detect.views import NETWORKS
+from oddwatch.engine import Engine, Trained, Tuning, warm_up
 from oddwatch.errors import OddwatchError
 from oddwatch.protocol.alerts import Alert
 from oddwatch.readings import Readings
@@ -101,7 +102,7 @@ def _restrain(trained: Trained, history: Readings, healthy: Mask, notes: list[st
         return online, without
     allowed = np.count_nonzero(healthy[waking_rows(without, history)])
     for gain in MODEL_GAINS:
-        gains = trained.tuning.gains | (dict.fromkeys(DETECTORS[-2:], gain) if gain < 1 else {})
+        gains = trained.tuning.gains | (dict.fromkeys(NETWORKS, gain) if gain < 1 else {})
         restrained = replace(trained, tuning=Tuning(oesnn=trained.tuning.oesnn, gains=gains))
         alerts = _replay(history, restrained)
         if np.count_nonzero(healthy[waking_rows(alerts, history)]) <= allowed:

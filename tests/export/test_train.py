@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -143,7 +144,7 @@ def test_one_sensors_failure_does_not_cost_the_others(tmp_path, monkeypatch):
 
     monkeypatch.setattr(training, "train_sensor", failing)
     result = export("train", *(save(tmp_path, short(name)) for name in "ab"), "-o", "x.bundle", "--jobs", 1, code=1)
-    assert "b: The job failed" in result.stderr
+    assert re.search(r"^b: .*division by zero", result.stderr, re.MULTILINE)
     assert list(read_bundle(tmp_path / "x.bundle").trained) == ["a"]
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
+from oddwatch.detect.views import NETWORKS
 from oddwatch.engine import DETECTORS, Tuning
 from oddwatch.readings import Floats, Readings
 from oddwatch.text import duration
@@ -30,7 +31,7 @@ FEWEST_EVALUATIONS, MOST_EVALUATIONS = 30, 120
 SOURCES, FINALISTS = 5, 4
 SEARCH_FAULTS, CONFIRMING_FAULTS = 30, 90
 
-ONLINE = DETECTORS[:-2]
+ONLINE = tuple(name for name in DETECTORS if name not in NETWORKS)
 GAIN = Range(0.5, 2.0, by_ratio=True)
 # Not the paper's ranges: a channel's state must stay small, and under a low epsilon a neuron that is wrong is flagged
 # each time it fires, and so never corrected.
