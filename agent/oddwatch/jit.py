@@ -1,12 +1,13 @@
 """Numba compilation, with a cache that is neither stale nor fatal when damaged."""
 
+import functools
 import hashlib
 import logging
 import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 
@@ -35,12 +36,13 @@ def _writable(folder: Path) -> bool:
 
 CACHE = _cache_folder()
 _CACHED = _writable(CACHE)
-numba.config.CACHE_DIR = str(CACHE)
+numba.config.CACHE_DIR = str(CACHE)  # type: ignore[attr-defined]
+_compile: Any = functools.partial(numba.njit, error_model="numpy")
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that Python calls. It may not allocate, and so needs nothing of Numba's runtime."""
-    compiled = numba.njit(cache=_CACHED, nogil=True, error_model="numpy", _nrt=False)(function)
+    compiled = _compile(cache=_CACHED, nogil=True, _nrt=False)(function)
     if _CACHED:  # before it reads the cache Numba would start its compiler: 50 MB that such a kernel never uses
         compiled._cache.load_overload = compiled._cache._load_overload
     return cast(Callable[P, R], compiled)
@@ -48,8 +50,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 def step(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that only kernels call. It is cached as a part of them."""
-    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Callable[P, R], numba.njit(**options)(function))
+    return cast(Callable[P, R], _compile(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)(function))
 
 
 def load(first_call: Callable[[], object]) -> None:

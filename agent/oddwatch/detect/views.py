@@ -29,7 +29,7 @@ TABLE = (
     *_both("jump", "change", 1, 1.3),
     *_both("shift", "change", 64, 1.1),
     View("rough", "change", 8, 1.05),
-    *_both("noise", "change", 128, 0.9),
+    *_both("noise", "change", 128, 0.55),
     View("stuck", "rhythm", 1, 1.8),
     View("stays_high", "rhythm", 1, 2.0),
     View("stays_low", "rhythm", 1, 3.0),

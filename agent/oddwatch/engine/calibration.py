@@ -43,6 +43,7 @@ NOVELTY_CROWD = 0.3
 NOVELTY_FAST = 0.65  # for each factor of e in readings past one every five minutes
 NOVELTY_NOISE = 1.5  # steps
 
+HEAVY_TAILS = 2.0  # of how far both sides stray past where normal noise ends
 STEP_MARGIN = 2.0  # no margin is narrower than this many of the channel's ordinary steps
 LAG = 4  # the latest blocks do not count for levels yet, or a slow ramp would carry its own bar along
 CYCLES = 8  # that must fit into the history
@@ -178,12 +179,15 @@ def _reach(channel: Any, view: int, wander: float, drift: float) -> tuple[float,
     calibration = channel.calibration
     usual, typical = calibration.usual[view], calibration.typical[view]
     youth = np.sqrt((SPANS[view] + 16) / max(calibration.seen[view], 1.0))
+    # Noise that strays far both ways has heavy tails, whereas spikes that mean something go one way.
+    stray = min(calibration.usual[LEVEL] - calibration.mean, calibration.usual[LEVEL + 1] + calibration.mean)
+    tails = HEAVY_TAILS * max(stray - 3.5 * np.sqrt(calibration.variance), 0.0)
     if view == NOVELTY:
         share = NOVELTY_WANDER * wander + NOVELTY_UNEXPLORED * youth * drift
         share += NOVELTY_CROWD * np.log(calibration.crowd) + NOVELTY_FAST * max(np.log(300 / channel.period), 0.0)
-        # Its margin may be next to nothing, so sensitivity acts on it more steeply, and lowering it lifts the whole bar.
+        # Its margin may be next to nothing, so sensitivity acts more steeply, and lowering it lifts the whole bar.
         leeway = calibration.margins[view]
-        return usual * np.sqrt(max(leeway, 1.0)), usual * share * min(leeway, leeway**3)
+        return usual * np.sqrt(max(leeway, 1.0)), usual * share * min(leeway, leeway**3) + tails * leeway
     if IS_DAILY[view]:
         youth = max(youth, DAILY_YOUTH * np.sqrt(DAY / channel.age))
     body = usual - calibration.centre[view]
@@ -193,6 +197,7 @@ def _reach(channel: Any, view: int, wander: float, drift: float) -> tuple[float,
     margin *= calibration.crowd**CROWD
     if IN_UNITS[view]:
         margin = max(margin, STEP_MARGIN * channel.motion.step / np.sqrt(SPANS[view]) / views.MARGINS[view])
+        margin += tails / (1 if view == views.OESNN else SPANS[view]) / views.MARGINS[view]
     return usual + RECORD * min(calibration.record[view] - usual, body / 2), margin * calibration.margins[view]
 
 

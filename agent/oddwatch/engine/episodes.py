@@ -89,8 +89,9 @@ def learn_routine(channel: Any) -> None:
     alike = (episode["past_views"] & fired).any(axis=1)
     on_time = alike & (abs(days - days.round()) < ON_TIME / DAY) & (days > 0.5) & (days < 8)
     if channel["age"] < DAY:
+        repeat = (episode["first_day"][fired] > NO_SCORE).any()
         episode["first_day"] = np.maximum(episode["first_day"], unusual_peaks(channel))
-        if alike.any():
+        if repeat:
             accept(channel, 2 * episode["first_day"] - channel["calibration"]["centre"], DAY)
     elif on_time.sum() >= 2 or (on_time & (days.round() == 7)).any():
         peaks, calibration = unusual_peaks(channel), channel["calibration"]

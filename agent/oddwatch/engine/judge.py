@@ -6,7 +6,7 @@ import numpy as np
 
 from oddwatch.detect import novelty, views
 from oddwatch.detect.motion import AVERAGE_SPANS
-from oddwatch.detect.views import COUNT, DAILY, LEVEL, NO_SCORE, NOVELTY, SHIFT, SPANS
+from oddwatch.detect.views import COUNT, DAILY, JUMP, LEVEL, NO_SCORE, NOISE, NOVELTY, SHIFT, SPANS
 from oddwatch.engine import state
 from oddwatch.engine.calibration import IS_TIMER, SLOW, evidence
 from oddwatch.engine.state import DAY
@@ -45,8 +45,9 @@ def judge(channel: Any, seconds: float) -> None:
         return
     if not restless:
         episode.since = channel.time
-    for i in range(len(AVERAGE_SPANS)):
-        episode.averages[i] = channel.motion.averages[i]
+        if channel.motion.changes != 1 or channel.motion.unchanged:  # a first change cannot be judged yet
+            for i in range(len(AVERAGE_SPANS)):
+                episode.averages[i] = channel.motion.averages[i]
 
 
 @step
@@ -104,6 +105,10 @@ def _may_only_pause(channel: Any) -> bool:
         return True
     if motion.irregularity < REGULAR and episode.calm_seconds < 1.5 * motion.cycle < 1.5 * LONGEST_CYCLE:
         return True
+    # Rising noise first shows as single jumps, with calm between them.
+    jumped = episode.peaks[JUMP] > bar[JUMP] or episode.peaks[JUMP + 1] > bar[JUMP + 1]
+    if jumped and episode.spans[1] >= SPANS[NOISE] and channel.scores[NOISE] >= episode.peaks[NOISE] - 0.05:
+        return bool(episode.readings < LASTING)
     by_the_clock = episode.spans[0] > 16 and (
         episode.peaks[DAILY] > bar[DAILY] or episode.peaks[DAILY + 1] > bar[DAILY + 1]
     )
