@@ -92,7 +92,7 @@ def learn_routine(channel: Any) -> None:
         repeat = (episode["first_day"][fired] > NO_SCORE).any()
         episode["first_day"] = np.maximum(episode["first_day"], unusual_peaks(channel))
         if repeat:
-            accept(channel, 2 * episode["first_day"] - channel["calibration"]["centre"], DAY)
+            accept(channel, 2 * _with_quicker(episode["first_day"]) - channel["calibration"]["centre"], DAY)
     elif on_time.sum() >= 2 or (on_time & (days.round() == 7)).any():
         peaks, calibration = unusual_peaks(channel), channel["calibration"]
         if calibration["bar"][DAILY] == np.inf:  # or that view would find it strange once it is ready
@@ -118,7 +118,7 @@ def settle(channel: Any, peaks: Floats, seconds: float) -> None:
     for profile, name in (("daily", "daily"), ("paired", "partner")):
         if fired[views.named(name)].any():  # what was usual in each context no longer is
             channel[profile]["counts"] = 0
-    accept(channel, np.where(peaks > NO_SCORE, np.maximum(peaks, peaks[_QUICKER]), peaks), seconds)
+    accept(channel, _with_quicker(peaks), seconds)
     _end(channel, IS_TIMER)
 
 
@@ -128,6 +128,10 @@ def accept(channel: Any, peaks: Floats, seconds: float) -> None:
     until = calibration["accepted_until"]
     calibration["accepted"] = np.maximum(np.where(until > age, calibration["accepted"], NO_SCORE), peaks)
     calibration["accepted_until"] = np.where(peaks > NO_SCORE, np.maximum(until, age + seconds), until)
+
+
+def _with_quicker(peaks: Floats) -> Floats:
+    return np.where(peaks > NO_SCORE, np.maximum(peaks, peaks[_QUICKER]), peaks)
 
 
 def _end(channel: Any, echoing: NDArray[np.bool_]) -> None:
