@@ -176,7 +176,9 @@ class _Cluster:
         try:
             from distributed import Client
         except ImportError as error:
-            raise OddwatchError("--scheduler needs Dask. Install it: pip install 'oddwatch[cluster]'") from error
+            raise OddwatchError(
+                "--scheduler needs Dask. In a clone of oddwatch, run: pip install '.[cluster]'"
+            ) from error
         try:
             client: Any = Client(scheduler, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError) as error:
