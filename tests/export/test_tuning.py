@@ -110,6 +110,20 @@ def test_the_devices_seed_is_never_searched_with_nor_changed(monkeypatch):
     assert set(calls) == {(False, 1), (False, 2), (True, 0)}
 
 
+@pytest.mark.parametrize(("days", "labelled", "highest"), [(8, False, 1), (30, False, 2), (8, True, 2)])
+def test_a_gain_may_rise_only_on_a_month_of_history_or_with_marked_faults(monkeypatch, days, labelled, highest):
+    history, mark = with_fault(steady(period=days * 36.0), 1000, 1020)
+    corners = []
+
+    def search(history, marks, space, *_):
+        corners.append(space.tuning(np.ones(len(space.start))))
+        return Tuning(), []
+
+    monkeypatch.setattr(tuner, "_search", search)
+    tune(history, [mark] if labelled else [], None, Effort(), 0, lambda share: None)
+    assert max(corners[0].gains.values(), default=1) == highest
+
+
 def test_deployed_settings_that_miss_faults_are_replaced():
     tuned = run(steady(), DULL)
     trial = make_trial(unseen := steady(seed=1), since=unseen.times[1200], faults=60)

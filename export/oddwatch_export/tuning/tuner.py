@@ -12,7 +12,7 @@ from oddwatch.detect.views import NETWORKS
 from oddwatch.engine import DETECTORS, Tuning
 from oddwatch.readings import Floats, Readings
 from oddwatch.text import duration
-from oddwatch_export.labels import Mark
+from oddwatch_export.labels import Mark, marked
 from oddwatch_export.metrics import WEEK, weeks
 from oddwatch_export.tuning.colony import bee_colony
 from oddwatch_export.tuning.judge import Trial, make_trial
@@ -22,6 +22,7 @@ from oddwatch_export.tuning.space import SEARCH_SETS, Range, point_of, settings_
 
 FEWEST_READINGS = 1000
 SHORTEST_HISTORY = 2 * 86_400.0  # less does not show what differs from day to day, so any bar would seem too high
+BOLD_HISTORY = 4 * WEEK  # less cannot show that a lower bar stays under one false alert a month
 SEARCHED_SHARE = 2 / 3
 
 # Effort is counted in values, never by the clock, so that a seed gives the same result on any machine.
@@ -60,14 +61,16 @@ class Tuned:
 class _Space:
     """A point is OeSNN's settings, then a gain for each online detector."""
 
-    def __init__(self, search_set: str, start: Tuning) -> None:
+    def __init__(self, search_set: str, start: Tuning, may_raise_gains: bool) -> None:
         self._ranges = {name: DEVICE_RANGES.get(name, span) for name, span in SEARCH_SETS[search_set].items()}
         self._base = start.oesnn
         gains = [GAIN.share(start.gains.get(name, 1.0)) for name in ONLINE]
+        self._ceilings = np.ones(len(gains)) if may_raise_gains else np.maximum(gains, GAIN.share(1.0))
         self.start = np.concatenate([point_of(start.oesnn, self._ranges), gains])
 
     def tuning(self, point: Floats) -> Tuning:
         settings, shares = np.split(point, [len(self._ranges)])
+        shares = np.minimum(shares, self._ceilings)
         gains = {name: gain for name, share in zip(ONLINE, shares, strict=True) if (gain := GAIN.value(share)) != 1}
         return Tuning(oesnn=settings_at(settings, self._ranges, self._base), gains=gains)
 
@@ -92,7 +95,8 @@ def tune(
 
     cut = int(SEARCHED_SHARE * len(history))
     earlier = history[max(cut - max(SEARCHED_VALUES // len(history.channels), FEWEST_READINGS), 0) : cut]
-    candidate, convergence = _search(earlier, marks, _Space(effort.search_set, start), effort, seed, progress)
+    space = _Space(effort.search_set, start, seconds >= BOLD_HISTORY or bool(marked(earlier, marks, "fault").any()))
+    candidate, convergence = _search(earlier, marks, space, effort, seed, progress)
     later = make_trial(history, marks, since=history.times[cut], faults=CONFIRMING_FAULTS, seed=seed + 2)
     outcome = functools.cache(lambda encoded: assess(msgspec.json.decode(encoded, type=Tuning), later))
     new, old, default = (outcome(msgspec.json.encode(one)) for one in (candidate, start, Tuning()))
