@@ -62,9 +62,9 @@ def test_real_traffic_uses_every_channel_and_matches_it(tmp_path, make_broker, s
     agent = start_agent("-c", tmp_path / "config.toml", "--broker", broker.url, "--trust", public)
     agent.wait_for_status(subscriber)
     link.wait_for_reader()
-    Board(Simulation("pump", ["failed_read:current@50s+5s", "blockage@100s"]), link).play(40)
+    Board(Simulation("pump", ["failed_read:current@50s+5s", "blockage@100s+30s"]), link).play(50)
     alert = subscriber.wait_for_alert(state="raised")
-    subscriber.publish("oddwatch/pi/feedback", {"action": "false_alarm", "id": alert["id"]})
+    subscriber.publish("oddwatch/pi/feedback", {"action": "confirm", "id": alert["id"]})
     subscriber.wait_for_alert(state="cleared")
 
     (tmp_path / "tuned.bundle").write_bytes(tuned())

@@ -71,10 +71,11 @@ def anomaly(channel: Any, unit: str, partner: str) -> Finding:
     value, since = float(motion["averages"][0]), time
     if channel["episode"]["since"] < time - 2 * channel["period"]:
         since = float(channel["episode"]["since"])
-    low, high = usual_range(channel, index - (view.sign < 0) if view.name == "level" else LEVEL)
-    if view.name in ("daily", "partner"):
+    ranged = view.name in ("level", "daily", "partner")
+    low, high = usual_range(channel, index - (view.sign < 0) if ranged else LEVEL)
+    if view.name in ("daily", "partner"):  # their range is of the departures from a profile
         profile = channel["daily" if view.name == "daily" else "paired"]
-        low, high = float(profile["low"]), float(profile["high"])
+        low, high = low + float(profile["low"]), high + float(profile["high"])
     width = max(high - low, float(motion["resolution"]), abs(value - high) / 10)
     lately = duration(view.span * float(channel["period"]))
 
@@ -97,7 +98,7 @@ def anomaly(channel: Any, unit: str, partner: str) -> Finding:
             words = f"is {lean} for this {partner}: {show(value)}, where about {band} is usual"
         case "partner":
             off = amount(abs(float(motion["averages"][DISAGREEMENT])), unit)
-            words = f"is {lean} for this {partner}: it runs {off} {side} the usual {band}"
+            words = f"is {lean} for this {partner}: it runs {off} {side} what is usual, at {show(value)}"
         case "daily":
             words = f"is {lean} for this time of day: {show(value)}, where about {band} is usual"
         case "stays_high" | "stays_low":
@@ -115,12 +116,14 @@ def anomaly(channel: Any, unit: str, partner: str) -> Finding:
         case "rough":
             words = f"is unusually restless: it moves {amount(score, unit)} a reading, seldom {amount(usual, unit)}"
         case "noise":
-            words = f"varies much {'more' if view.sign > 0 else 'less'} than usual, around {show(value)}"
+            words = (
+                f"varies much {'more' if view.sign > 0 else 'less'} than usual, around {show(motion['averages'][3])}"
+            )
         case "vae4as":
             words = f"at {show(value)} does not fit the pattern that this sensor was trained on"
         case _:
             words = f"is moving in a way that it has not before, now at {show(value)}"
-    outside = view.name in ("level", "daily", "partner") and not low <= value <= high
+    outside = ranged and not low <= value <= high
     return Finding(words, value, (low, high) if outside else None, since)
 
 

@@ -19,6 +19,7 @@ class Incident(Struct):
     active: list[str]  # the channels that are still in trouble
     announced: bool = False
     confirmed: bool = False
+    dismissed: bool = False
     adapted: bool = False  # some channel did not recover, but was taken as the new normal
     peaks: dict[str, bytes] = {}  # how unusual each channel got, in case it is called a false alarm
 

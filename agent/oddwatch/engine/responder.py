@@ -8,6 +8,8 @@ from oddwatch.detect.views import NO_SCORE
 from oddwatch.engine import episodes, explain, partners, state
 from oddwatch.engine.incidents import Incident, Incidents
 from oddwatch.engine.memory import Memory
+from oddwatch.engine.vitals import GAPS_TO_SILENCE
+from oddwatch.errors import OddwatchError
 from oddwatch.protocol.alerts import Action, Alert
 
 SPREAD_AFTER = 3600.0  # seconds; another channel joining sooner is the same news
@@ -42,17 +44,27 @@ class Responder:
         return alerts + incidents.announce(now)
 
     def answer(self, incident: Incident, action: Action, now: float) -> list[Alert]:
-        """Act on an operator's verdict. Only anomalies are learned from: hard limits never adapt."""
-        incident.confirmed = action == "confirm"
+        """Act on an operator's verdict, which anyone on the broker can give: a confirmation undoes a dismissal."""
         trouble = next((key for key, other in self.incidents.open.items() if other is incident), None)
+        if action != "confirm" and (trouble == "limit" or (trouble == "silent" and self.memory.rules.silent_after)):
+            raise OddwatchError(
+                f"Incident {incident.alert.id} is past a limit in the config, which only that can change."
+            )
+        incident.confirmed = action == "confirm"
         if incident.confirmed:
+            self._take_back(incident)
             return []
+        incident.dismissed = True
         for name, peaks in incident.peaks.items():
             column = self.memory.names.index(name)
             episodes.accept(self.memory.channels[column], np.frombuffer(peaks), episodes.DISMISSED_KEPT)
             self.memory.recalibrate(column)
         if trouble is None:
             return []
+        if trouble == "silent":
+            sensor = self.memory.sensor
+            sensor["longest_gap"] = max(sensor["longest_gap"], now - incident.alert.since.timestamp())
+            sensor["silent_after"] = GAPS_TO_SILENCE * sensor["longest_gap"]
         for name in incident.active if trouble == "anomaly" else []:
             channel = self.memory.channels[self.memory.names.index(name)]
             self.dismissed[name] = episodes.unusual_peaks(channel).tobytes()
@@ -61,17 +73,28 @@ class Responder:
         words = "was called a false alarm" if action == "false_alarm" else "was accepted as the new normal"
         return self.incidents.clear(trouble, "operator", f"{words} by the operator", None, now)
 
+    def _take_back(self, incident: Incident) -> None:
+        for name in incident.alert.channels if incident.dismissed else ():
+            column = self.memory.names.index(name)
+            calibration = self.memory.channels[column]["calibration"]
+            calibration["accepted_until"] = 0
+            if self.dismissed.pop(name, None):  # so that it is raised anew
+                self.memory.channels[column]["episode"]["open"] = 0
+            self.memory.recalibrate(column)
+        incident.dismissed = False
+
     def _check_reads(self, channel: Any, name: str, now: float) -> list[Alert]:
         news, value, incidents, alerts = channel["news"], float(channel["motion"]["averages"][0]), self.incidents, []
         if news & state.FAILING:
-            incidents.begin("fault", "fault", name, explain.failed_reads(channel), {}, now)
+            finding = explain.failed_reads(channel)
+            incidents.begin("fault", "fault", name, finding, {}, now)
+            alerts += incidents.escalate("fault", name, finding, {}, now, SPREAD_AFTER)
         if news & state.READING_AGAIN:
             alerts += incidents.end("fault", name, value, now)
         if news & state.PAST_LIMIT:
             finding, evidence = explain.limit(channel, self.memory.unit(name)), self._evidence()
             incidents.begin("limit", "limit", name, finding, evidence, now)
-            if len(incidents.open["limit"].active) > 1:
-                alerts += incidents.escalate("limit", name, finding, evidence, now, 0.0)
+            alerts += incidents.escalate("limit", name, finding, evidence, now, 0.0)
         if news & state.WITHIN_LIMIT:
             alerts += incidents.end("limit", name, value, now)
         return alerts
@@ -133,7 +156,8 @@ class Responder:
         self.incidents.begin(
             "anomaly", "stuck" if episodes.is_stuck(channel) else "anomaly", name, finding, evidence, now
         )
-        if incident and channel["episode"]["height"] > WORTH_ESCALATING:
+        # A stuck channel can keep its incident open for ever, which must not hide the others.
+        if incident and (channel["episode"]["height"] > WORTH_ESCALATING or incident.alert.kind == "stuck"):
             return self.incidents.escalate("anomaly", name, finding, evidence, now, SPREAD_AFTER)
         return []
 

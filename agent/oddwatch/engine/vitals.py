@@ -7,6 +7,7 @@ from oddwatch.engine.state import DAY
 from oddwatch.jit import step
 
 GAPS_TO_LEARN = 20
+GAPS_TO_SILENCE = 5  # times the longest gap
 SHORTEST_SILENCE = 30.0  # seconds
 FAILED_READS = 3  # in a row make a fault
 GOOD_READS = 10  # in a row clear a fault or a limit
@@ -31,7 +32,7 @@ def time_gap(sensor: Any, time: float) -> None:
     if sensor.set_silent_after:
         sensor.silent_after = sensor.set_silent_after
     elif sensor.readings > GAPS_TO_LEARN:
-        sensor.silent_after = max(SHORTEST_SILENCE, 5 * sensor.longest_gap)
+        sensor.silent_after = max(SHORTEST_SILENCE, GAPS_TO_SILENCE * sensor.longest_gap)
         on_change = sensor.longest_gap > max(10.0, 3.5 * sensor.period)
         if on_change and time - sensor.first_time < 8 * DAY:  # its quietest night or weekend may be yet to come
             sensor.silent_after = max(sensor.silent_after, min(30 * sensor.longest_gap, 3 * DAY))

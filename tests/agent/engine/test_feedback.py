@@ -87,3 +87,32 @@ def test_forgetting_a_sensor_clears_its_incidents():
     engine.feed(series(values))
     assert story(engine.forget("tank", 2e9)) == [("anomaly", "operator")]
     assert not engine.sensors
+
+
+@pytest.mark.parametrize("action", ["false_alarm", "new_normal"])
+def test_an_open_hard_limit_cannot_be_dismissed(action):
+    rules = Rules(sensors={"tank": SensorRules(channels={"level": ChannelRules(min=0.0)})})
+    with pytest.raises(OddwatchError, match="limit in the config"):
+        answered(series([1, -1, -1]), 2, action, rules)
+
+
+@pytest.mark.parametrize("confirmed_at", [3110, 3400])
+def test_confirming_takes_a_dismissal_back(confirmed_at):
+    values, engine = noise(3500), Engine("node")
+    values[3000:] += 3
+    readings = series(values)
+    (raised,) = engine.feed(readings[:3100])
+    engine.feedback(Feedback(action="false_alarm", id=raised.id), readings.times[3099])
+    assert engine.feed(readings[3100:confirmed_at]) == []
+    engine.feedback(Feedback(action="confirm", id=raised.id), readings.times[confirmed_at - 1])
+    assert story(engine.feed(readings[confirmed_at:])) == [("anomaly", "raised")]
+
+
+def test_a_silence_called_a_false_alarm_is_allowed_from_then_on():
+    engine, readings = Engine("node"), series(noise(100))
+    engine.feed(readings)
+    last = readings.times[-1]
+    assert story(engine.tick(last) + engine.tick(last + 600)) == [("silent", "raised")]
+    engine.feedback(Feedback(action="false_alarm", sensor="tank"), last + 600)
+    assert engine.tick(last + 1200) == []
+    assert story(engine.tick(last + 6000)) == [("silent", "raised")]

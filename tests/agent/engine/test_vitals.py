@@ -103,3 +103,16 @@ def test_the_status_shows_learning_progress():
     engine = Engine("node")
     engine.feed(series(np.arange(96.0)))
     assert (engine.status()[0].learning, engine.status()[0].readings) == (0.5, 96)
+
+
+def test_a_channel_that_stays_broken_does_not_hide_the_next():
+    values = noise(6000, columns=4)
+    values[2000:, 0], values[4000:, 1] = FAILED, FAILED
+    values[3000:, 2], values[5000:, 3] = values[2999, 2], values[5000:, 3] + 0.2
+    alerts = replay(series(values, channels=tuple("abcd")))
+    assert [(alert.state, alert.channels) for alert in alerts] == [
+        ("raised", ("a",)),
+        ("raised", ("c",)),
+        ("escalated", ("a", "b")),
+        ("escalated", ("c", "d")),
+    ]
