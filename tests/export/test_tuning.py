@@ -65,7 +65,8 @@ def test_an_alert_is_a_find_where_a_fault_is_marked_and_false_where_none_is():
 def test_injected_faults_leave_no_trace_in_the_healthy_run():
     history, _ = with_fault(steady(), 1500, 1520)
     cards = [judge(Trained(), make_trial(history, faults=count)) for count in (0, 40)]
-    assert cards[0] == replace(cards[1], faults=())
+    assert cards[0] == replace(cards[1], faults=(), hidden=frozenset())
+    assert cards[1].hidden
 
 
 def outcome(found, false=0, near=0, events=()):
@@ -82,6 +83,12 @@ def test_only_a_gain_beyond_chance_that_costs_nothing_is_better():
     for cost in ({"false": 2}, {"near": 3}, {"events": (False, True)}):
         assert not better(outcome(range(20), **same | cost), old)
     assert (sign_test(0, 0), sign_test(5, 0), sign_test(3, 1)) == (1, 1 / 32, 5 / 16)
+
+
+def test_ending_one_false_incident_is_one_win_however_many_faults_it_hid():
+    old = outcome(range(10), false=1)
+    assert better(outcome(range(20)), old)
+    assert not better(outcome(range(20)), replace(old, card=replace(old.card, hidden=frozenset(range(10, 20)))))
 
 
 def test_much_more_quiet_is_worth_a_few_injected_faults_but_no_marked_one():
@@ -136,7 +143,10 @@ def test_a_winner_that_is_deaf_or_noisy_on_later_data_is_turned_down(monkeypatch
     assert run(steady()).tuning == Tuning()
 
 
-@pytest.mark.parametrize(("history", "why"), [(steady(999), "1,000 readings"), (steady(period=1.0), "days of history")])
+@pytest.mark.parametrize(
+    ("history", "why"),
+    [(steady(999), "1,000 readings"), (steady(1999), "2,000 readings"), (steady(period=1.0), "days of history")],
+)
 def test_a_short_history_changes_nothing_however_good_the_winner_looks(monkeypatch, history, why):
     monkeypatch.setattr(tuner, "_search", lambda *_: (DULL, []))
     monkeypatch.setattr(tuner, "assess", lambda tuning, _: outcome(range(20 if tuning == DULL else 5)))

@@ -34,6 +34,7 @@ class Scorecard:
     false_alerts: int
     weeks: float  # of healthy history
     in_alarm: float  # the share of healthy rows inside an incident
+    hidden: frozenset[int] = frozenset()  # the injected faults that fell in an incident of the healthy run
 
     @property
     def found(self) -> int:
@@ -74,7 +75,7 @@ def judge(trained: Trained, trial: Trial, sensitivity: float = 1.0) -> Scorecard
         engine.restore(sensor, snapshot)
     alerts += engine.feed(history[fed:])
 
-    rows = waking_rows(alerts, history)
+    rows, alarmed = waking_rows(alerts, history), in_alarm(alerts, history)
 
     def alerted(start: int, stop: int) -> bool:
         return bool(((rows >= start) & (rows < stop)).any())
@@ -88,5 +89,8 @@ def judge(trained: Trained, trial: Trial, sensitivity: float = 1.0) -> Scorecard
         ),
         false_alerts=int(trial.healthy[rows].sum()),
         weeks=weeks(history, trial.healthy),
-        in_alarm=float((in_alarm(alerts, history) & trial.healthy).sum() / max(trial.healthy.sum(), 1)),
+        in_alarm=float((alarmed & trial.healthy).sum() / max(trial.healthy.sum(), 1)),
+        hidden=frozenset(
+            i for i, fault in enumerate(trial.faults) if alarmed[fault.start :][: len(fault.readings)].any()
+        ),
     )

@@ -21,6 +21,7 @@ from oddwatch_export.tuning.ranking import topsis, weighted_sum
 from oddwatch_export.tuning.space import SEARCH_SETS, Range, point_of, settings_at
 
 FEWEST_READINGS = 1000
+TRUSTED_READINGS = 2000  # in a third of fewer, the injected faults overlap so much that they hardly differ
 SHORTEST_HISTORY = 2 * 86_400.0  # less does not show what differs from day to day, so any bar would seem too high
 BOLD_HISTORY = 4 * WEEK  # less cannot show that a lower bar stays under one false alert a month
 SEARCHED_SHARE = 2 / 3
@@ -101,9 +102,9 @@ def tune(
     outcome = functools.cache(lambda encoded: assess(msgspec.json.decode(encoded, type=Tuning), later))
     new, old, default = (outcome(msgspec.json.encode(one)) for one in (candidate, start, Tuning()))
     if better(new, old) and no_worse(new, default):
-        if seconds >= SHORTEST_HISTORY:
+        if seconds >= SHORTEST_HISTORY and len(history) >= TRUSTED_READINGS:
             return Tuned(candidate, f"Tuned: {_changes(candidate)}. On later data: {_compare(new, old)}.", convergence)
-        why = f"a change must hold over {duration(SHORTEST_HISTORY)} of history, and there are {duration(seconds)}"
+        why = f"a change is only trusted on {TRUSTED_READINGS:,} readings and {duration(SHORTEST_HISTORY)} of history"
         return Tuned(start, f"Keeps {kept}: {why}.", convergence)
     if not no_worse(old, default):
         return Tuned(
