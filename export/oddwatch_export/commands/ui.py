@@ -40,7 +40,7 @@ def command(
 ) -> None:
     """Open the workbench: see the data, mark it, train, compare and push. Each FILE is added to the workspace."""
     if not find_spec("nicegui"):
-        raise OddwatchError("The workbench needs NiceGUI. Install it: pip install 'oddwatch[export]'")
+        raise OddwatchError("The workbench needs NiceGUI. In a clone of oddwatch, run: pip install '.[export]'")
     from oddwatch_export.executor import Executor
     from oddwatch_export.workbench.bench import Bench
     from oddwatch_export.workbench.server import listen, serve

@@ -80,7 +80,7 @@ class IncidentsPanel:
             if first.kind not in NOT_SCORED:  # silence and failed reads are facts, and teach training nothing
                 with box("line"):
                     for answer, label in ANSWERS.items():
-                        mark = functools.partial(subject.mark, incident.start, incident.end, answer)
+                        mark = functools.partial(subject.judge, incident, answer)
                         button(label, mark).classes("small").set_enabled(verdict != answer)
             if picked and incident.open and subject.bench.connected and subject.bench.view(subject.node).online:
                 text("Or close it on the node, which cannot be undone:", "muted fine")

@@ -13,6 +13,16 @@ from oddwatch_export.workbench.recording import Recording
 from oddwatch_export.workspace.incidents import Incident, marks_of
 
 VERDICTS: dict[Verdict, str] = {"fault": "Fault", "normal": "Normal", "ignore": "Leave out"}
+MARGIN = 0.25  # of an incident's length
+
+
+def with_margin(start: float, end: float, others: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """Other settings raise and clear an incident at other moments. Cut exactly, a mark would count an earlier alert as
+    a false one and the fault as missed. The margin stops half way to the stretches on either side."""
+    margin = MARGIN * (end - start)
+    before = [(start - last) / 2 for _, last in others if last < start]
+    after = [(first - end) / 2 for first, _ in others if first > end]
+    return start - min([margin, *before]), end + min([margin, *after])
 
 
 class Panel(Protocol):
@@ -42,6 +52,12 @@ class Subject:
     def mark(self, start: float, end: float, verdict: Verdict) -> None:
         self.bench.add_mark(self.node, Mark(self.sensor, start, self.ended(start, end), verdict))
         self._reread()
+
+    def judge(self, incident: Incident, verdict: Verdict) -> None:
+        others: list[Incident | Mark] = [*self.incidents, *self.own_marks.values()]
+        start, end = incident.start, self.ended(incident.start, incident.end)
+        start, end = with_margin(start, end, [(other.start, other.end) for other in others])
+        self.mark(start, min(end, self.ended(start, math.inf)), verdict)
 
     def unmark(self, id: int) -> None:
         self.bench.remove_mark(id)

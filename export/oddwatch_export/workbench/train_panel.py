@@ -57,6 +57,7 @@ class TrainPanel:
         rows = {
             "Faults found": [f"{side.card.found} of {side.card.total}" for side in sides],
             "False alerts a week": [f"{side.card.false_per_week:,.1f}" for side in sides],
+            "Healthy time in alarm": [f"{side.card.in_alarm:.1%}" for side in sides],
         }
         if verdict.deployed.confirmed:
             rows["Marked faults found"] = [f"{sum(side.confirmed)} of {len(side.confirmed)}" for side in sides]
