@@ -171,6 +171,9 @@ def test_a_real_home_assistant_shows_a_sensor_presses_its_buttons_and_notifies(
         wait_for(lambda count=count: len(listener.on("oddwatch/pi/feedback/results")) == count)
     pressed = [each["action"] for each in listener.json("oddwatch/pi/feedback")]
     assert pressed == ["confirm", "false_alarm", "new_normal", "snooze"]
+    for step in range(60):
+        listener.publish("sensors/freezer", str(-18 - step % 7 / 10))
+    becomes("binary_sensor.freezer_problem", "off")
     becomes("sensor.freezer_explanation", "Snoozed")
 
     wordy = listener.latest(STATE) | {"incidents": [alert | {"message": "x" * 400}]}
