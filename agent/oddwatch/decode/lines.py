@@ -47,6 +47,8 @@ class LineParser:
         line, stamp = as_text(data), None
         if not line or NOT_READINGS.match(line):
             return []
+        if line[0] + line[-1] in ("<>", "()") and len(line) > 2:  # a sketch's markers, or MicroPython's tuple
+            line = line[1:-1]
         self.kind = "structured"
         if line[-1] in "}]" or line[0] == "{":
             before, brace, rest = line.partition("{")

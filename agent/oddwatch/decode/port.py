@@ -12,7 +12,7 @@ from oddwatch.decode.vocabulary import MAY_COUNT
 
 NOISE = "bytes that are not text; if it goes on, the baud rate is wrong: try 9600 or 115200, as in PORT@9600"
 SIGHTINGS = 3
-_QUIET = 0.1  # a port that was silent this long after opening was not in the middle of a number
+QUIET = 0.1  # a port that was silent this long after opening was not in the middle of a number
 _COUNTING = 12  # lines in which a first column must rise to be taken for a counter
 _RIVAL = 10  # sightings of a shape that looks like a damaged form of a trusted one
 
@@ -32,7 +32,7 @@ class Splitter:
     def split(self, chunk: bytes, arrival: float) -> list[bytes]:
         if self._opened is not None and chunk:
             # Opening in mid-line turns 123.4 into 3.4. Cut JSON gives itself away.
-            self._skipping = arrival - self._opened < _QUIET and not chunk.startswith(b"{")
+            self._skipping = arrival - self._opened < QUIET and not chunk.startswith(b"{")
             self._opened = None
         *lines, self._rest = (self._rest + chunk).replace(b"\r", b"\n").split(b"\n")
         if lines and self._skipping:

@@ -64,7 +64,7 @@ class Router:
             return False
         blanks = [name for name, value in numbers.items() if value == BLANK] if BLANK in numbers.values() else ()
         key = tuple(leaves) if numbers is leaves else (*leaves, None, *numbers, None, *blanks)
-        shape = self._shape(stream, leaves, key if device is None else (None, *key))
+        shape = self._shape(stream, leaves, key if device is None else (None, *key), arrival)
         if device is None:
             device = self._device(stream, shape, leaves) if shape.device else ()
             stamp = stamp or (leaves[shape.time] if shape.time else None)
@@ -82,7 +82,7 @@ class Router:
     def take_all(self, stream: Stream, records: list[Record], arrival: float) -> bool:
         """A batch may come newest first."""
         if len(records) > 1:
-            records = sorted(records, key=lambda record: self._time(stream, record) or math.inf)
+            records = sorted(records, key=lambda record: self._time(stream, record, arrival) or math.inf)
         return sum(self.take(stream, record, arrival) for record in records) > 0
 
     def sensor(self, name: str) -> Sensor:
@@ -101,17 +101,17 @@ class Router:
         self._with_blanks.clear()
         self._planned = 0
 
-    def _time(self, stream: Stream, record: Record) -> float | None:
+    def _time(self, stream: Stream, record: Record, arrival: float) -> float | None:
         if record.device is not None:
             return own_time(record.time)
-        shape = self._shape(stream, record.leaves, (*record.leaves, None))
+        shape = self._shape(stream, record.leaves, (*record.leaves, None), arrival)
         return own_time(record.leaves[shape.time]) if shape.time else None
 
-    def _shape(self, stream: Stream, leaves: dict[str, Any], key: tuple[str | None, ...]) -> Shape:
+    def _shape(self, stream: Stream, leaves: dict[str, Any], key: tuple[str | None, ...], arrival: float) -> Shape:
         shape = stream.shapes.get(key)
         if shape is None:
             self._spend(key)
-            shape = stream.shapes[key] = find_shape(leaves, stream.vendor, stream.id_is_device)
+            shape = stream.shapes[key] = find_shape(leaves, stream.vendor, stream.id_is_device, arrival)
             self._streams.add(stream)
         return shape
 

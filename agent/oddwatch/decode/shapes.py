@@ -11,7 +11,7 @@ from oddwatch.decode import vendors, vocabulary
 from oddwatch.decode.collector import Plan
 from oddwatch.decode.limits import LONG_NAME, MAX_FIELDS, MAX_NAME, Dropped
 from oddwatch.decode.naming import BARE
-from oddwatch.decode.timing import own_time
+from oddwatch.decode.timing import AHEAD, EARLIEST, own_time
 from oddwatch.decode.values import from_text
 from oddwatch.decode.vendors import Vendor
 
@@ -30,7 +30,7 @@ class Shape:
     plans: dict[Any, Plan | None] = field(default_factory=dict)  # by device; None if nothing is to be kept
 
 
-def find_shape(leaves: dict[str, Any], vendor: Vendor | None, id_is_device: bool) -> Shape:
+def find_shape(leaves: dict[str, Any], vendor: Vendor | None, id_is_device: bool, arrival: float) -> Shape:
     if len(leaves) > MAX_FIELDS:
         raise Dropped(TOO_MANY_FIELDS)
     if any(len(name) > MAX_NAME for name in leaves):
@@ -41,6 +41,9 @@ def find_shape(leaves: dict[str, Any], vendor: Vendor | None, id_is_device: bool
     else:
         times = [name for name in leaves if "." not in name and vocabulary.TIME.fullmatch(vocabulary.words(name))]
         times.sort(key=lambda name: own_time(leaves[name]) is None)
+        if len(leaves) > 1:  # "t" is a temperature as often as a time, and a first column can be anything
+            unnamed = [name for name in vocabulary.MAY_COUNT if name in leaves]
+            times += [name for name in unnamed if EARLIEST <= (own_time(leaves[name]) or 0) <= arrival + AHEAD]
     if vendor.device is None:
         device = _usual_device(leaves, id_is_device)
     else:

@@ -37,14 +37,15 @@ def own_time(stamp: Any) -> float | None:
 class DeviceClock:
     """Tells one device's new readings from those that come late or twice."""
 
-    __slots__ = ("_latest", "_newest", "_recent", "_stale", "_stale_since")
+    __slots__ = ("_coarse", "_latest", "_newest", "_recent", "_stale", "_stale_since")
 
     def __init__(self, latest: float = -math.inf) -> None:
         self._latest = latest
-        self._newest = latest, 0
+        self._newest: tuple[float, int] | None = None
         self._recent: deque[tuple[float, int]] = deque(maxlen=32)
         self._stale = 0
         self._stale_since = 0.0
+        self._coarse = False  # its clock ticks more slowly than it reports, so equal readings can share a time
 
     def judge(self, own: float, row: bytes, arrival: float) -> float | Stale:
         mark = own, hash(row)
@@ -55,7 +56,7 @@ class DeviceClock:
         # A backlog is over in moments. A clock that stopped or was set back must not end the watching.
         if self._stale > 2 and abs(arrival - self._stale_since) > PATIENCE:
             return arrival
-        if mark in self._recent and (own < self._latest or mark == self._newest):
+        if mark in self._recent and (own < self._latest or (mark == self._newest and not self._coarse)):
             return Stale.DUPLICATE
         self._recent.append(mark)
         if not self._stale:
@@ -63,5 +64,6 @@ class DeviceClock:
         self._stale += 1
         if own < self._latest:
             return Stale.LATE
+        self._coarse |= self._newest not in (None, mark)
         self._newest = mark
         return own

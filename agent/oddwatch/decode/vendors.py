@@ -45,9 +45,10 @@ VENDORS = (
         marker="linkquality",
         skip=((r"[^/]+/bridge(/.*)?", HOUSEKEEPING),),
         unwatched=(
-            (r"(.*/)?(device\..*|device_temperature|elapsed|update[_-].*)", DIAGNOSTIC),
+            (r"(.*/)?(device\..*|device_temperature|elapsed|no_occupancy_since|update[_-].*)", DIAGNOSTIC),
             (r"(.*/)?(brightness|colou?r|level_config|position|tilt|action|transition|schedule)([._-].*)?", STATE),
             (r"(.*[/_])?(min|max|minimum|maximum|comfort|eco|away|preset|boost|duration|time|alarm)(_.*)?", SETTING),
+            (r"(.*/)?(frost_protection\w*|valve_(opening|closing)_degree|(idle|closing)_steps)", SETTING),
         ),
         null_fails="after a number",
     ),
@@ -166,12 +167,12 @@ SKIP = (
     (r"(?i).*/(availability|lwt|online|debug|log|logs|discovery|bridge/(info|state|devices|health))", HOUSEKEEPING),
 )
 
-# Serial lines that look like readings: boot loaders, framework logs, and protocols that are not decoded.
+# Lines that look like readings: boot loaders, framework logs, a time of day, and protocols that are not decoded.
 NOT_READINGS = re.compile(
     r"(rst|load|configsip|clk_drv|mode|SPIWP|entry|ho|csum|chksum|tail|Saved PC|Backtrace|ESP-ROM)[: ] ?"
     r"(0x|[DQ]IO|[DQ]OUT)|configsip:|ets |load 0x|rst cause|[IWEDV] \(\d+\) "
     r"|\[ *\d*\]\[[IWEDV]\]|(\[[\d:.]+\])?\[[IWEDVC]\]\["
-    r"|[$!][A-Z]{4,6},|:[\dA-F]{5,}$|Checksum\t"
+    r"|[$!][A-Z]{4,6},|:[\dA-F]{5,}$|\d\d:\d\d( ?[AaPp][Mm])?$|Checksum\t"
 )
 
 # Keys under which a message holds a list of readings.

@@ -34,20 +34,25 @@ QUANTITY = re.compile(
     r"|particles?|people|vibration)\b"
 )
 _BATTERY_VOLTAGE = re.compile(r"\b(bat|batt|battery) (v|m v|mv|volts?|voltage)$|^(v ?batt?|vcc|vdd|batv)$")
+_FAHRENHEIT = re.compile(r"(F|temp(erature)?_?f)$")
 _SUM = re.compile(r"\b(k ?wh|wh|k w h)$")
 
 # No one wants alerts on these, even from a column that they chose to export.
 _HOUSEKEEPING = (
-    (DIAGNOSTIC, r"\b(rssi|snr|lqi|link ?quality|wi ?fi (signal|strength|quality)|signal (strength|quality|db))\b"),
-    (DIAGNOSTIC, r"\b(up ?time|heap|version|firmware|(free (mem|memory|ram|psram))|(ram|fs) (free|size))\b"),
+    (
+        DIAGNOSTIC,
+        r"\b(rssi|snr|lqi|link ?quality|wi ?fi (signal|strength|quality)|signal (strength|quality|db))\b",
+    ),
+    (DIAGNOSTIC, r"\b(tx ?power|up ?time|heap|version|firmware|(free (mem|memory|ram|psram))|(ram|fs) (free|size))\b"),
     (IDENTIFIER, r"\b(id|uid|uuid|eui|mac|imei|seq|seqno|crc|checksum)$|^(index|idx|row|unnamed \d+)$"),
-    (IDENTIFIER, r"^(sequence|serial|row|record|sample|line) (no|nr|num|number)$|^(sequence|record|no|nr)$"),
+    (IDENTIFIER, r"^(serial|row|record|sample|line) (no|nr|num|number)$|^(sequence|record|no|nr)$"),
+    (IDENTIFIER, r"\bseq(uence)? (no|nr|num|number)$"),
     (CLOCK, rf"^({TIME.pattern}|{ELAPSED.pattern})$|\b(ts|timestamp|epoch|last seen)$"),
 )
 _OTHERS = (
     (DIAGNOSTIC, r"\b(bat|batt|battery)( (ok|low|level|state|status|percent|percentage|pct))?$"),
     (DIAGNOSTIC, r"\b(loop time|reset reason|boots?|reboots|restarts|reconnects|retries|outage count)\b|^(fw|build)$"),
-    (IDENTIFIER, r"\b(addr|address|type|code|flags|protocol|f ?port)$"),
+    (IDENTIFIER, r"\b(addr|address|type|code|flags|format|protocol|f ?port)$"),
     (CLOCK, r"^(ms|ticks?|year|month|day|hour|minute|second)$"),
     (SETTING, r"\b(set ?point|target|calibration|correction|threshold|timeout|sensitivity|precision|hysteresis)\b"),
     (SETTING, r"\b(interval|offset|limit|mode|delay|baud|countdown|colou?r temp(erature)?)\b"),
@@ -99,7 +104,7 @@ def why_unwatched(name: str, fields: Mapping[str, float]) -> str | None:
         return TOTAL
     if why := next((_GROUPS[group] for group in name.lower().split(".")[:-1] if group in _GROUPS), None):
         return why
-    if name.endswith("F") and name[:-1] + "C" in fields:
+    if _FAHRENHEIT.search(name) and (name[:-1] + "C" in fields or name[:-1] + "c" in fields):
         return REPEAT
     # One cell, in V or mV, powers the device. A 12 V bank is something that its owner wants watched.
     volts, millivolts = 0 <= fields[name] < 5, 1000 <= fields[name] < 5000

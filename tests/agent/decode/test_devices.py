@@ -228,3 +228,13 @@ def test_a_rate_is_growth_per_hour_and_skips_a_reset():
     for i, total in enumerate([10, 11, 13, 0, 1]):
         rates += probe.send("plug", json.dumps({"energy": total}), NOW + 1800 * i).values()
     assert rates == [{}, {"energy": 2}, {"energy": 4}, {}, {"energy": 2}]
+
+
+@pytest.mark.parametrize("payload", ["12:30", "07:05 PM"])
+def test_a_time_of_day_is_not_a_label_and_a_value(payload):
+    assert Probe().send("sun/rise", payload).rows() == []
+
+
+def test_a_bluetooth_gateway_gives_only_its_measurements():
+    payload = '{"tempc": 21, "tempf": 69.8, "txPower": 4, "measurementSequenceNumber": 400, "dataFormat": 5}'
+    assert Probe().send("home/gateway/tag", payload).values() == [{"tempc": 21}]

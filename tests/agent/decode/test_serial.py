@@ -158,3 +158,8 @@ def test_chunk_boundaries_make_no_difference(cuts):
     edges = [0, *sorted(cuts), len(data)]
     chunks = [data[a:b] for a, b in itertools.pairwise(edges)]
     assert [row for chunk in chunks for row in probe.print(chunk).values()] == Probe().print(data).values()
+
+
+@pytest.mark.parametrize("line", ["<21.5,44>", "(21.5, 44.0)"])
+def test_columns_may_stand_in_brackets(line):
+    assert Probe().print(line, line, line).values() == [{"0": 21.5, "1": 44}] * 3

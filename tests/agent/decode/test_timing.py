@@ -85,3 +85,23 @@ def test_a_jump_of_the_host_clock_loses_no_reading(jump, own):
         send(probe, NOW + second if own else None, second, NOW + jump + second)
     times = [time for _, time, _ in probe.rows()]
     assert len(times) == 3 and times[2] - times[1] == 1
+
+
+def test_a_device_that_reports_faster_than_its_clock_ticks_may_repeat_a_value():
+    probe = Probe()
+    sent = [(0, 1), (0, 2), (0, 2), (1, 2), (1, 2), (1, 3)]
+    for second, value in sent:
+        send(probe, NOW + second, value, NOW + second)
+    assert [(time - NOW, row["t"]) for _, time, row in probe.rows()] == sent
+
+
+@pytest.mark.parametrize(
+    ("payload", "channel"),
+    [(f'{{"t": {(NOW - 5) * 1000:.0f}, "v": 3}}', "v"), (f"{NOW - 5:.0f},3", "1"), (f"t:{NOW - 5:.0f} v:3", "v")],
+)
+def test_an_epoch_is_a_time_under_a_name_that_does_not_say_so(payload, channel):
+    assert Probe().send("s", payload).rows() == [("s", NOW - 5, {channel: 3})]
+
+
+def test_a_large_number_that_cannot_be_the_time_stays_a_channel():
+    assert Probe().send("s", "4000000000,3").values() == [{"0": 4e9, "1": 3}]
