@@ -20,6 +20,7 @@ from oddwatch.tables.numbers import NumberColumn, decimal_marks, failed_unless_f
 from oddwatch.tables.times import DateColumn, from_numbers, is_time, zone_in_name
 
 _BLOCK_CELLS = 100_000
+_DECIMALS = re.compile(r"\d[.,]\d")
 _NUMERIC_KEY = re.compile(
     r"(sensor|device|node|station|machine|asset|series) ?id|id|channel|device|node|station|machine"
 )
@@ -79,9 +80,20 @@ class ColumnReader:
                 if not "".join(block).count('"') % 2:
                     break
                 block.extend(itertools.islice(lines, 1))
-            if cells := self._split_clean(block) or self._split_any(block):
+            if not block[-1].endswith("\n") and self._is_cut(row := split(block, self._layout.separator)[-1]):
+                self._skip(row)
+                block.pop()
+            if block and (cells := self._split_clean(block) or self._split_any(block)):
                 self._add(cells)
         return self._finish()
+
+    def _is_cut(self, last: Row) -> bool:
+        """A logger that lost power, or was copied as it wrote, leaves too few cells, or 10 of 1015.5."""
+        sample = self._layout.sample
+        if len(last) < len(sample[0]):
+            return True
+        with_decimals = [bool(_DECIMALS.search(row[-1])) for row in sample[:-1]]
+        return len(with_decimals) >= 10 and all(with_decimals) and last[-1].strip(" -").isdigit()
 
     def _split_clean(self, block: list[str]) -> list[Cells] | None:
         """NumPy's parser takes a block in which every row is whole and every number plain."""
@@ -100,8 +112,6 @@ class ColumnReader:
     def _split_any(self, block: list[str]) -> list[Cells]:
         layout, width = self._layout, len(self._layout.names)
         rows = split(block, layout.separator)
-        if not block[-1].endswith("\n") and len(rows[-1]) < len(layout.sample[0]):  # the power went in mid-line
-            self._skip(rows.pop())
         title = layout.header[layout.time[0] if layout.time else -1] if layout.header else None
         whole = (
             row if len(row) == width and title not in row and any(row) and row[0][:1] != "#" else self._mend(row, title)
@@ -209,5 +219,7 @@ def _holds_numbers(layout: Layout, column: int, sample: Sequence[str]) -> bool:
     # Digits can say whose reading a row is too. Such an id repeats: one that never does numbers the rows.
     beside_value = any(subject(other) in VALUE_NAMES for other in layout.names)
     if _NUMERIC_KEY.fullmatch(subject(name)) or (beside_value and subject(name) == "sensor"):
+        if any(cell.isalnum() and not cell.isdigit() for cell in sample):  # 2A is no current here
+            return False
         return not (all(cell.isdigit() for cell in sample) and len(set(sample)) < len(sample)) and kind is not Kind.TEXT
     return kind is not Kind.TEXT

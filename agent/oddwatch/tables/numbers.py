@@ -19,7 +19,7 @@ _NO_VALUE = {
 }
 _NUMBER = re.compile(
     r"(?P<sign>[+-]?)[$€£]? ?(?P<digits>\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d+)?|\d[\d.,]*|[.,]\d+)"
-    r"(?P<power>[eE][+-]?\d+)? ?(?P<unit>(?:[^\W\d]|[°%‰$€£])[^\s:,;]{0,9}(?: [CF])?)?"
+    r"(?P<power>[eE][+-]?\d+)? ?(?P<unit>(?:[^\W\d]|[°%‰$€£])(?:[^\s:,;\d]|/\d+|\d(?!\d)){0,9}(?: [CF])?)?"
 )
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z/0]{1,8}[!?]?")
 _IN_DOUBT = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")

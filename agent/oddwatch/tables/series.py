@@ -62,6 +62,7 @@ def _keys(columns: Columns, single: bool) -> list[Label]:
     labels = [label for label in columns.labels if single or len(label.texts) > 1]
     if any(label.name == "_measurement" for label in columns.labels):  # InfluxDB: every other column is a tag
         return sorted(columns.labels, key=lambda label: label.name != "_measurement")
+    labels = [label for label in labels if len(label.texts) <= max(10, 0.9 * len(columns.times))]  # not a row's own id
     named = [label for label in labels if _KEY_NAME.fullmatch(subject(label.name)) or label.name.startswith("tags.")]
     if named:
         return named if single or any(len(label.texts) > 1 for label in named) else []

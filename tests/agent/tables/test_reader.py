@@ -235,3 +235,22 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, content, damage):
         assert readings.values.shape == (len(readings.times), len(readings.channels))
         assert np.isfinite(readings.times).all() and (np.diff(readings.times) >= 0).all()
         assert not (readings.values == -math.inf).any()
+
+
+@pytest.mark.parametrize("name", ["id", "tag"])
+def test_hexadecimal_codes_are_not_numbers_with_units(read, name):
+    [readings] = read(f"{name},time,level", *(f"0E{T0 + 600 * i:X}Z,{T0 + i},{i}.5" for i in range(40)))
+    assert (readings.channels, len(readings)) == (("level",), 40)
+
+
+def test_devices_may_be_named_by_a_number_and_a_letter(read):
+    found = read("time,device,level", *(f"{T0 + i},{device},{i}.5" for i in range(20) for device in ("2A", "2B")))
+    assert [(readings.sensor[-2:], readings.channels) for readings in found] == [("2A", ("level",)), ("2B", ("level",))]
+
+
+@pytest.mark.parametrize(("last", "kept"), [("10", []), ("0.0", [0]), ("10\n", [10])])
+def test_a_last_row_that_ends_in_mid_number_is_left_out(tmp_path, last, kept):
+    rows = "".join(f"{T0 + i},1015.5\n" for i in range(20))
+    (tmp_path / "log.csv").write_text(f"time,pressure\n{rows}{T0 + 20},{last}")
+    [readings] = read_tables(tmp_path / "log.csv")
+    assert readings.values[20:, 0].tolist() == kept
