@@ -13,6 +13,7 @@ from oddwatch.readings import Readings
 from oddwatch.text import duration
 from oddwatch_export.labels import Mark, marked, stretches
 from oddwatch_export.metrics import WEEK, waking_rows
+from oddwatch_export.text import count
 from oddwatch_export.tuning.judge import Scorecard, Trial, judge, make_trial
 from oddwatch_export.tuning.objective import CHANCE, STRAIN, sign_test
 
@@ -48,7 +49,7 @@ class Verdict:
         new, old = self.candidate.card, self.deployed.card
         return (
             f"{self.reason} On {self.readings:,} later readings ({duration(new.weeks * WEEK)}) it found {new.found} of "
-            f"{new.total} faults (deployed: {old.found}), with {new.false_alerts} false alerts "
+            f"{new.total} faults (deployed: {old.found}), with {count(new.false_alerts, 'false alert')} "
             f"(deployed: {old.false_alerts})."
         )
 
@@ -135,5 +136,4 @@ def _gain(old: Scorecard, new: Scorecard) -> str | None:
 
 def _finds_more(one: Scorecard, other: Scorecard) -> bool:
     """Of the injected faults, and by more than chance would give."""
-    pairs = list(zip(one.faults, other.faults, strict=True))
-    return sign_test(pairs.count((True, False)), pairs.count((False, True))) <= CHANCE
+    return sign_test(one.wins_over(other), other.wins_over(one)) <= CHANCE

@@ -7,6 +7,7 @@ from oddwatch.engine import DETECTORS, Trained, Tuning
 from oddwatch_export import gate
 from oddwatch_export.gate import TooLittleHistory, compare
 from oddwatch_export.labels import Mark
+from oddwatch_export.tuning.judge import Scorecard
 from oddwatch_sim.simulation import simulate
 from support.fleet import PUMP, jumpy, stored_pump
 
@@ -77,3 +78,10 @@ def test_history_that_was_trained_on_or_lies_in_an_incident_decides_nothing():
         compare(DEAF, Trained(), HEALTHY, [], HEALTHY.times[-1])
     with pytest.raises(TooLittleHistory, match="there are 100"):
         compare(DEAF, Trained(), HEALTHY, [Mark(PUMP, HEALTHY.times[1500], float("inf"), "ignore")], CUT)
+
+
+def test_faults_that_lay_inside_a_false_incident_are_no_wins():
+    finder = Scorecard((), (True,) * 10, 1, 1.0, 0.0)
+    blind = replace(finder, faults=(False,) * 10)
+    assert gate._gain(blind, finder) == "it finds more faults"
+    assert gate._gain(replace(blind, hidden=frozenset(range(8))), finder) is None

@@ -13,6 +13,7 @@ from oddwatch.readings import Readings
 from oddwatch.tables import read_tables
 from oddwatch_export.labels import Mark, marked
 from oddwatch_export.workspace.export import export_csv
+from oddwatch_export.workspace.incidents import with_margin
 from oddwatch_export.workspace.workspace import FILES, Workspace
 from oddwatch_sim.simulation import simulate
 from support.fleet import PUMP, STORED, alert
@@ -82,21 +83,33 @@ def test_forgetting_a_sensor_leaves_other_nodes_alone(workspace):
 def test_an_incident_is_marked_by_its_latest_feedback(workspace, actions, verdict):
     alerts = [alert("a", "raised", 15, 10), alert("a", "cleared", 20, 10, reason="recovered")]
     workspace.add("pi", alerts=alerts, feedback=[answer(alerts[1], action) for action in actions])
-    assert rows(workspace, verdict) == span(10, 20)
+    assert rows(workspace, verdict) == span(8, 22)
+
+
+@pytest.mark.parametrize(
+    ("others", "marked"),
+    [
+        pytest.param([(100, 200)], (75, 225), id="alone"),
+        pytest.param([(100, 200), (75, 225)], (75, 225), id="a second verdict covers all of the first"),
+        pytest.param([(0, 90), (220, 300)], (95, 210), id="neighbours keep their own verdicts"),
+    ],
+)
+def test_a_verdict_on_an_incident_leaves_room_for_an_earlier_alert_and_a_later_clear(others, marked):
+    assert with_margin(100, 200, others) == marked
 
 
 def test_an_open_incident_keeps_all_that_follows_from_training(workspace):
     dismissed = alert("b", "cleared", 70, 60, kind="limit", reason="operator")
     workspace.add("pi", alerts=[alert("a", "raised", 55, 50), dismissed], feedback=[answer(dismissed, "false_alarm")])
-    assert rows(workspace, "ignore") == span(50, 99)
+    assert rows(workspace, "ignore") == span(49, 99)
 
 
 def test_a_confirmed_fault_that_the_node_got_used_to_lasts_until_the_next_change(workspace):
     absorbed = alert("a", "cleared", 20, 10, reason="new_normal")
     workspace.add("pi", alerts=[absorbed], feedback=[answer(absorbed, "confirm")])
-    assert rows(workspace, "fault") == span(10, 99)
+    assert rows(workspace, "fault") == span(8, 99)
     workspace.add("pi", alerts=[alert("repair", "cleared", 70, 60, reason="new_normal")])
-    assert rows(workspace, "fault") == span(10, 60)
+    assert rows(workspace, "fault") == span(8, 60)
 
 
 def test_own_marks_overrule_incidents_and_can_be_undone(workspace):
@@ -104,11 +117,11 @@ def test_own_marks_overrule_incidents_and_can_be_undone(workspace):
     workspace.add_mark("pi", Mark("pump", 30, 15, "fault"))
     last = Mark("pump", 25, math.inf, "normal")
     workspace.add_mark("pi", last)
-    assert (rows(workspace, "ignore"), rows(workspace, "fault")) == (span(10, 14), span(15, 24))
+    assert (rows(workspace, "ignore"), rows(workspace, "fault")) == (span(8, 14), span(15, 24))
     assert Workspace(workspace.folder).undo_mark("pi", "pump") == last
     assert rows(workspace, "fault") == span(15, 30)
     workspace.undo_mark("pi", "pump")
-    assert (workspace.undo_mark("pi", "pump"), rows(workspace, "ignore")) == (None, span(10, 20))
+    assert (workspace.undo_mark("pi", "pump"), rows(workspace, "ignore")) == (None, span(8, 22))
 
 
 def test_a_rollback_that_happened_while_it_was_off_is_recorded_once(workspace):

@@ -14,6 +14,7 @@ from oddwatch.protocol.control import LARGEST_PAGE, Answered, Page, Part, Pull
 from oddwatch.store import chunks
 from oddwatch.text import printable
 from oddwatch_export.fleet.conversation import Controller, Conversation, Progress, quietly
+from oddwatch_export.text import count
 from oddwatch_export.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,10 @@ class Pulled:
     feedback: int = 0
 
     def __str__(self) -> str:
-        return f"{self.readings:,} readings, {self.alerts:,} alerts and {self.feedback:,} items of feedback are new"
+        return (
+            f"{count(self.readings, 'reading')}, {count(self.alerts, 'alert')} and "
+            f"{count(self.feedback, 'item')} of feedback are new"
+        )
 
 
 def pull(

@@ -103,7 +103,7 @@ def roll_back(
         if (updates := fleet.node(node).updates) is None:
             raise OddwatchError(conversation.why_silent())
         if updates.bundle is None:
-            raise OddwatchError(f"{node} has no bundle, so there is nothing to roll back.")
+            raise OddwatchError("It has no bundle, so there is nothing to roll back.")
         workspace.catch_up(node, updates)
         active = conversation.ask(Rollback(updates.bundle), TESTING).bundle
     workspace.record(node, "rolled back", updates.bundle, "The workstation ordered it.")

@@ -48,6 +48,12 @@ class Scorecard:
     def false_per_week(self) -> float:
         return self.false_alerts / self.weeks if self.weeks else 0.0
 
+    def wins_over(self, other: "Scorecard") -> int:
+        """Injected faults that only this side found. One long false incident hides many, so those do not count."""
+        hidden = self.hidden | other.hidden
+        pairs = enumerate(zip(self.faults, other.faults, strict=True))
+        return sum(found and not too for i, (found, too) in pairs if i not in hidden)
+
 
 def make_trial(
     history: Readings, marks: Sequence[Mark] = (), *, since: float = -math.inf, faults: int = 36, seed: int = 0

@@ -60,11 +60,8 @@ def better(new: Outcome, old: Outcome) -> bool:
         return False
     if much_quieter(new, old) or sum(new.card.events) > sum(old.card.events):
         return True
-    # One long false incident hides many injected faults. Ending it is one win, not one for each of them.
-    hidden = new.card.hidden | old.card.hidden
-    pairs = [pair for i, pair in enumerate(zip(new.card.faults, old.card.faults, strict=True)) if i not in hidden]
-    wins = pairs.count((True, False)) + old.card.false_alerts - new.card.false_alerts
-    return sign_test(wins, pairs.count((False, True))) <= CHANCE
+    wins = new.card.wins_over(old.card) + old.card.false_alerts - new.card.false_alerts
+    return sign_test(wins, old.card.wins_over(new.card)) <= CHANCE
 
 
 def sign_test(wins: int, losses: int) -> float:

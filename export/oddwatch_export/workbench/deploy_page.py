@@ -8,6 +8,7 @@ from oddwatch.errors import OddwatchError
 from oddwatch.text import duration
 from oddwatch_export.fleet.push import WATCH, Parcel
 from oddwatch_export.gate import Verdict
+from oddwatch_export.text import count
 from oddwatch_export.workbench.bench import Bench
 from oddwatch_export.workbench.fleet_page import node_heading
 from oddwatch_export.workbench.widgets import (
@@ -15,7 +16,6 @@ from oddwatch_export.workbench.widgets import (
     button,
     chip,
     confirmed,
-    count,
     frame,
     job_bar,
     live,

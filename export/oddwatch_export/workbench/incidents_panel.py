@@ -10,9 +10,10 @@ from oddwatch.text import duration, printable
 from oddwatch_export.fleet.feedback import send_feedback
 from oddwatch_export.labels import Verdict
 from oddwatch_export.metrics import NOT_SCORED
+from oddwatch_export.text import count
 from oddwatch_export.workbench.plot import Scene, Span, detector_name
 from oddwatch_export.workbench.subject import VERDICTS, Subject
-from oddwatch_export.workbench.widgets import box, button, chip, count, icon_button, notice, scroll_to, text, when
+from oddwatch_export.workbench.widgets import box, button, chip, icon_button, notice, scroll_to, text, when
 from oddwatch_export.workspace import incidents
 from oddwatch_export.workspace.incidents import Incident
 

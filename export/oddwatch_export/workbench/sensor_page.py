@@ -6,6 +6,7 @@ from nicegui import run, ui
 
 from oddwatch.text import duration
 from oddwatch_export.labels import Verdict
+from oddwatch_export.text import count
 from oddwatch_export.workbench.bench import MOST_SHOWN, Bench
 from oddwatch_export.workbench.incidents_panel import IncidentsPanel
 from oddwatch_export.workbench.plot import Plot
@@ -16,7 +17,6 @@ from oddwatch_export.workbench.widgets import (
     REFRESH,
     box,
     button,
-    count,
     frame,
     icon_button,
     job_bar,

@@ -10,19 +10,9 @@ from oddwatch_export.labels import Mark, Verdict
 from oddwatch_export.workbench.bench import Bench
 from oddwatch_export.workbench.plot import Plot, Scene, Span
 from oddwatch_export.workbench.recording import Recording
-from oddwatch_export.workspace.incidents import Incident, marks_of
+from oddwatch_export.workspace.incidents import Incident, marks_of, with_margin
 
 VERDICTS: dict[Verdict, str] = {"fault": "Fault", "normal": "Normal", "ignore": "Leave out"}
-MARGIN = 0.25  # of an incident's length
-
-
-def with_margin(start: float, end: float, others: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    """Other settings raise and clear an incident at other moments. Cut exactly, a mark would count an earlier alert as
-    a false one and the fault as missed. The margin stops half way to the stretches on either side."""
-    margin = MARGIN * (end - start)
-    before = [(start - last) / 2 for _, last in others if last < start]
-    after = [(first - end) / 2 for first, _ in others if first > end]
-    return start - min([margin, *before]), end + min([margin, *after])
 
 
 class Panel(Protocol):

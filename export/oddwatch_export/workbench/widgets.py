@@ -66,10 +66,6 @@ def _on_page(action: Callable[[], object]) -> Callable[[], Awaitable[None]]:
     return handle
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def when(seconds: float, pattern: str = "%d %b %Y, %H:%M") -> str:
     return datetime.fromtimestamp(seconds).astimezone().strftime(pattern).removeprefix("0")
 

@@ -14,6 +14,7 @@ VERDICTS: dict[Action | None, Verdict] = {
     "new_normal": "ignore",  # the change was worth its alert; what follows it is ordinary history
     None: "ignore",  # nobody has said, so it is neither learned as normal nor scored as a fault
 }
+MARGIN = 0.25  # of an incident's length
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,25 @@ def gather(alerts: Iterable[Alert], feedback: Iterable[Answered]) -> list[Incide
     return sorted((Incident(tuple(its), answers.get(id)) for id, its in by_id.items()), key=lambda each: each.start)
 
 
+def with_margin(start: float, end: float, others: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """Other settings raise and clear an incident at other moments. Cut exactly, a mark would count an earlier alert as
+    a false one and the fault as missed. The margin stops half way to the stretches on either side."""
+    margin = MARGIN * (end - start)
+    before = [(start - last) / 2 for _, last in others if last < start]
+    after = [(first - end) / 2 for first, _ in others if first > end]
+    return start - min([margin, *before]), end + min([margin, *after])
+
+
 def marks_of(incidents: Sequence[Incident]) -> list[Mark]:
     """Later marks win, so what must never be trained on comes last."""
     marks = []
-    for incident in incidents:
+    for i, incident in enumerate(incidents):
         last = incident.alerts[-1]
         if last.kind == "silent":  # there are no readings to judge, but for the first healthy one
             continue
-        end = incident.end
+        neighbours = [(other.start, other.end) for other in incidents[max(i - 1, 0) : i + 2]]
+        start, end = with_margin(incident.start, last.time.timestamp(), neighbours)
+        end = max(end, incident.end)
         if incident.answer == "confirm" and last.reason == "new_normal":
             # The node got used to a real fault. It lasts until those channels change again, as at a repair.
             later = (
@@ -68,7 +80,5 @@ def marks_of(incidents: Sequence[Incident]) -> list[Mark]:
             )
             end = next((other.start for other in later), math.inf)
         verdict = VERDICTS[incident.answer]
-        marks.append(
-            Mark(last.sensor, incident.start, end, "ignore" if incident.open and verdict == "normal" else verdict)
-        )
+        marks.append(Mark(last.sensor, start, end, "ignore" if incident.open and verdict == "normal" else verdict))
     return sorted(marks, key=lambda mark: ("normal", "ignore", "fault").index(mark.verdict))

@@ -104,7 +104,7 @@ def test_a_push_changes_only_the_sensors_that_passed(workspace, trainer):
 def test_nothing_from_an_open_incident_on_reaches_the_trainer(workspace, trainer):
     workspace.add("pi", [HISTORY], [alert("a", sensor=PUMP, time=HISTORY.times[1250], since=HISTORY.times[1200])])
     propose(workspace, {"pi": {PUMP: "first"}}, Executor(processes=0))
-    assert len(trainer.calls[0].history) == 900
+    assert len(trainer.calls[0].history) == (1200 - 12) * 3 // 4  # less the margin, and what the gate keeps
     assert trainer.calls[0].marks == [Mark(PUMP, HISTORY.times[1200], math.inf, "ignore")]
 
 
