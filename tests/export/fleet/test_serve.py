@@ -105,7 +105,8 @@ def test_nothing_from_an_open_incident_on_reaches_the_trainer(workspace, trainer
     workspace.add("pi", [HISTORY], [alert("a", sensor=PUMP, time=HISTORY.times[1250], since=HISTORY.times[1200])])
     propose(workspace, {"pi": {PUMP: "first"}}, Executor(processes=0))
     assert len(trainer.calls[0].history) == (1200 - 12) * 3 // 4  # less the margin, and what the gate keeps
-    assert trainer.calls[0].marks == [Mark(PUMP, HISTORY.times[1200], math.inf, "ignore")]
+    margin = (HISTORY.times[1250] - HISTORY.times[1200]) / 4
+    assert trainer.calls[0].marks == [Mark(PUMP, HISTORY.times[1200] - margin, math.inf, "ignore")]
 
 
 def test_after_drift_the_models_are_rebuilt_on_what_is_new(workspace, trainer):
