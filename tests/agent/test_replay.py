@@ -57,3 +57,19 @@ def test_the_sensitivity_is_a_positive_number(tank, sensitivity):
 def test_a_missing_file_is_named(tmp_path):
     result = replay(tmp_path / "none.csv")
     assert result.exit_code == 1 and "none.csv: No such file" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["replay", "inspect"])
+@pytest.mark.parametrize(
+    ("config", "note"),
+    [
+        ("[sensors.tank]\nchannels.temp.max = 8", "channel temp is not among those of tank: t."),
+        ("[sensors.tnak]\nchannels.t.max = 8", "none of the config's sensors (tnak) is among these: tank."),
+        ("[sensors.tank]\nchannels.t.max = 8\n[sensors.pump]\nchannels.flow.min = 1", None),
+    ],
+)
+def test_a_limit_under_a_misspelt_name_is_pointed_out(tank, command, config, note):
+    (path := tank.with_name("config.toml")).write_text(config)
+    result = CliRunner().invoke(main, [command, "-c", str(path), str(tank)])
+    assert result.exit_code == 0
+    assert note in result.stderr if note else not result.stderr

@@ -14,6 +14,7 @@ import msgspec
 
 from oddwatch.commands.options import PATH, SOURCES, config_options, require_sources
 from oddwatch.config import Config
+from oddwatch.decode.settings import unmatched
 from oddwatch.errors import OddwatchError
 from oddwatch.table_options import TableOptions, table_options
 from oddwatch.text import printable
@@ -62,6 +63,8 @@ def command(files: tuple[Path, ...], seconds: float, as_json: bool, config: Conf
         problems = _listen(config, seconds, tally, notes)
 
     channels = sorted(tally.channels.values(), key=lambda channel: channel.sensor)
+    by_sensor = itertools.groupby(channels, key=lambda channel: channel.sensor)
+    notes += unmatched(config.sensors, {sensor: [each.channel for each in own] for sensor, own in by_sensor})
     if as_json:
         for channel in channels:
             click.echo(msgspec.json.encode(channel))

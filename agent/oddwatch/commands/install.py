@@ -13,7 +13,13 @@ from oddwatch.daemon.local import ask, call
 from oddwatch.errors import OddwatchError
 
 
-@click.command()
+@click.command(
+    epilog="""\b
+Examples:
+  oddwatch install site.bundle
+  oddwatch install --rollback
+"""
+)
 @click.argument("bundle", type=PATH, required=False)
 @click.option("--rollback", is_flag=True, help="Return to the previous bundle instead.")
 @config_options(STATE)

@@ -9,7 +9,7 @@ import msgspec
 
 from oddwatch.commands.options import PATH, config_options
 from oddwatch.config import Config
-from oddwatch.decode.settings import rules
+from oddwatch.decode.settings import rules, unmatched
 from oddwatch.errors import OddwatchError
 from oddwatch.protocol.alerts import Alert, SensorStatus, moment
 from oddwatch.table_options import TableOptions, table_options
@@ -45,7 +45,7 @@ def command(
 ) -> None:
     """Show the alerts that recorded files would have given. Starts from nothing learned and writes no state."""
     if sensitivity is not None and not 0 < sensitivity <= 1000:
-        raise click.BadParameter("give a number above 0, such as 0.5 or 2.", param_hint="--sensitivity")
+        raise click.BadParameter("give a number above 0 and up to 1000, such as 0.5 or 2.", param_hint="--sensitivity")
 
     from oddwatch.tables import read_files
 
@@ -53,6 +53,7 @@ def command(
     recordings = read_files(files, table, config.sensors, notes)
     if not recordings:
         raise OddwatchError("No column of these files is watched. `oddwatch inspect FILE` says why.")
+    notes += unmatched(config.sensors, {readings.sensor: readings.channels for readings in recordings})
 
     from oddwatch.engine import Engine
 

@@ -1,6 +1,6 @@
 """The `[sensors]` part of the config: what to call things, what to group and what to watch."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
@@ -49,3 +49,23 @@ def rules(sensors: Sensors, sensitivity: float = 1.0) -> Rules:
             for name, sensor in sensors.items()
         },
     )
+
+
+def unmatched(sensors: Sensors, seen: Mapping[str, Collection[str]]) -> list[str]:
+    """Settings that apply to nothing: a hard limit under a misspelt name would otherwise pass for a quiet day.
+
+    `seen` has the channels of each sensor. Some sensors may well be absent, as when one file of many is replayed.
+    """
+    wanted = [name for name, sensor in sensors.items() if sensor.watch is not False or sensor.channels]
+    if wanted and seen and not sensors.keys() & seen.keys():
+        return [f"none of the config's sensors ({_some(wanted)}) is among these: {_some(seen)}. Check their `from`."]
+    return [
+        f"the config's channel {key} is not among those of {name}: {_some(seen[name])}. Check its name or `from`."
+        for name in wanted
+        for key, channel in sensors[name].channels.items()
+        if name in seen and key not in seen[name] and channel.watch is not False
+    ]
+
+
+def _some(names: Collection[str]) -> str:
+    return ", ".join(list(names)[:8]) + (", ..." if len(names) > 8 else "")

@@ -7,7 +7,12 @@ import click
 from oddwatch.updates.signing import create_key, load_key, public_key
 
 
-@click.command()
+@click.command(
+    epilog="""\b
+Example:
+  oddwatch-export keygen site.key
+"""
+)
 @click.argument("keyfile", type=click.Path(path_type=Path, readable=False))
 @click.option("--show", is_flag=True, help="Print the public key of a KEYFILE that exists.")
 def command(keyfile: Path, show: bool) -> None:

@@ -18,7 +18,12 @@ if TYPE_CHECKING:
     from oddwatch_export.fleet.view import NodeView
 
 
-@click.command()
+@click.command(
+    epilog="""\b
+Example:
+  oddwatch-export nodes --broker mqtt://hub --versions
+"""
+)
 @broker_options
 @click.option("--json", "as_json", is_flag=True, help="One line of JSON for each node.")
 @click.option("--versions", is_flag=True, help="Add what became of each node's bundles, from the workspace.")

@@ -9,7 +9,13 @@ from oddwatch.commands.options import PATH
 from oddwatch_export.commands.remote import connected, each, remote_options, report
 
 
-@click.command()
+@click.command(
+    epilog="""\b
+Examples:
+  oddwatch-export pull --broker mqtt://hub --key site.key --all
+  oddwatch-export pull --broker mqtt://hub --key site.key --node cellar-pi --csv history
+"""
+)
 @remote_options
 @click.option("--csv", "folder", type=PATH, metavar="DIR", help="Then write all that is kept of the nodes, as CSV.")
 def command(workspace: Path, folder: Path | None, **remote: Any) -> None:

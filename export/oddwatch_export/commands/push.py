@@ -19,7 +19,13 @@ if TYPE_CHECKING:
     from oddwatch_export.workspace.workspace import Workspace
 
 
-@click.command()
+@click.command(
+    epilog="""\b
+Examples:
+  oddwatch-export push site.bundle --broker mqtt://hub --key site.key --node cellar-pi
+  oddwatch-export push site.bundle --broker mqtt://hub --key site.key --all
+"""
+)
 @click.argument("file", metavar="BUNDLE", type=PATH)
 @remote_options
 @click.option("--watch", type=DURATION, default="2m", show_default=True, help="How long the first few must keep it.")

@@ -8,7 +8,12 @@ import click
 from oddwatch_export.commands.remote import connected, each, remote_options, report
 
 
-@click.command()
+@click.command(
+    epilog="""\b
+Example:
+  oddwatch-export rollback --broker mqtt://hub --key site.key --node cellar-pi
+"""
+)
 @remote_options
 def command(workspace: Path, **remote: Any) -> None:
     """Return nodes to the bundle that they had before, or to none."""

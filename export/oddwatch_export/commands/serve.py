@@ -15,7 +15,14 @@ from oddwatch_export.workspace.options import key_option, workspace_option
 log = logging.getLogger(__name__)
 
 
-@click.command(context_settings={"show_default": True})
+@click.command(
+    epilog="""\b
+Examples:
+  oddwatch-export serve --broker mqtt://hub --key site.key
+  oddwatch-export serve --broker mqtt://hub --key site.key --once
+""",
+    context_settings={"show_default": True},
+)
 @broker_options
 @key_option
 @workspace_option
