@@ -32,7 +32,7 @@ class Training:
 def require_trainer() -> None:
     """Fail before the work starts, and without waiting for torch to load."""
     if missing := [name for name in ("torch", "onnx", "onnxscript", "matplotlib") if not find_spec(name)]:
-        raise OddwatchError(f"Training needs {', '.join(missing)}. Install the trainer: pip install 'oddwatch[export]'")
+        raise OddwatchError(f"Training needs {', '.join(missing)}. In oddwatch's clone, run: pip install '.[export]'")
 
 
 def train_sensor(
