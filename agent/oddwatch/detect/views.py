@@ -39,8 +39,8 @@ TABLE = (
     *_both("partner", "partner", 32, 1.5),
     View("novelty", "novelty", 64, 1.0),
     View("oesnn", "oesnn", 64, 0.8),
-    View("vae4as", "vae4as", 32, 0.3),
-    View("cheb_ma", "cheb_ma", 32, 0.6),
+    View("vae4as", "vae4as", 32, 2.0),
+    View("cheb_ma", "cheb_ma", 32, 4.0),
 )
 
 COUNT = len(TABLE)

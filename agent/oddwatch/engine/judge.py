@@ -124,13 +124,8 @@ def _has_changed(channel: Any) -> bool:
         moved = (averages[2] - episode.averages[2]) * (1 - 2 * side)
         if episode.peaks[SHIFT + side] > calibration.bar[SHIFT + side] and moved > calibration.bar[SHIFT + side]:
             return True
-        if (
-            min(
-                channel.scores[SLOW + side] - calibration.record[SLOW + side],
-                channel.scores[SLOW + 2 + side] - calibration.record[SLOW + 2 + side],
-            )
-            > 0
-        ):
+        slow, slowest = SLOW + side, SLOW + 2 + side
+        if channel.scores[slow] > calibration.record[slow] and channel.scores[slowest] > calibration.record[slowest]:
             return True
     bar = calibration.bar[NOVELTY]
     return bool(episode.peaks[NOVELTY] > bar and novelty.score_as_of(channel.novelty, episode.readings) > bar)

@@ -17,7 +17,6 @@ from oddwatch.rules import ChannelRules, SensorRules
 NO_MODEL_SCORES = np.empty((0, 0, 2))
 NO_TRACE = np.empty((0, 0))
 
-BESIDE_NETWORKS = 1.0
 _MODEL_VIEWS = views.named(*views.NETWORKS)
 
 
@@ -126,9 +125,7 @@ class Memory:
         self.sensor["set_silent_after"] = self.rules.silent_after or 0
         self.sensor["silent_after"] = self.rules.silent_after or self.sensor["silent_after"]
         gains = {name: self._sensitivity * self._tuning.gains.get(name, 1.0) for name in views.DETECTORS}
-        if self._with_networks:
-            gains |= {name: gains[name] / BESIDE_NETWORKS for name in gains if name not in views.NETWORKS}
-        else:
+        if not self._with_networks:
             gains |= dict.fromkeys(views.NETWORKS, 0.0)
         self.detectors = tuple(name for name in gains if gains[name])
         margins = [view.margin / gains[view.detector] if gains[view.detector] else np.inf for view in views.TABLE]

@@ -40,8 +40,7 @@ def scan(
         for column in range(len(channels)):
             channel, value = channels[column], values[row, column]
             for model in range(2 if len(model_scores) else 0):
-                if not np.isnan(model_scores[row, column, model]):
-                    channel.model_scores[model] = model_scores[row, column, model]
+                _hold_model_score(channel, model, model_scores[row, column, model])
             if np.isinf(value):
                 vitals.failed_read(channel, time)
             elif not np.isnan(value):
@@ -72,6 +71,16 @@ def scan(
 @kernel
 def recalibrate(channel_bytes: NDArray[np.uint8], column: int) -> None:
     calibrate(channel_bytes.view(CHANNEL)[column])
+
+
+@step
+def _hold_model_score(channel: Any, model: int, score: float) -> None:
+    """A network stops scoring when it lacks a channel. Its last word must not keep an episode open."""
+    if not np.isnan(score):
+        channel.model_scores[model] = score
+        channel.model_scores_until[model] = channel.age + max(1800, 10 * channel.period)
+    elif channel.age > channel.model_scores_until[model]:
+        channel.model_scores[model] = NO_SCORE
 
 
 @step

@@ -72,7 +72,8 @@ EPISODE = np.dtype(
 CHANNEL = np.dtype(
     [
         ("scores", "f8", COUNT),
-        ("model_scores", "f8", 2),
+        ("model_scores", "f8", 2),  # they come less often than readings, and stand until the age in the next field
+        ("model_scores_until", "f8", 2),
         ("time", "f8"),
         ("age", "f8"),  # seconds of readings; a reading counts as at least one
         ("period", "f8"),
