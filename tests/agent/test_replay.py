@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from oddwatch.cli import main
 from oddwatch.readings import Readings
 from oddwatch.tables import write_csv
+from support.fleet import PUMP, STORED
 
 
 def replay(*arguments):
@@ -73,3 +74,9 @@ def test_a_limit_under_a_misspelt_name_is_pointed_out(tank, command, config, not
     result = CliRunner().invoke(main, [command, "-c", str(path), str(tank)])
     assert result.exit_code == 0
     assert note in result.stderr if note else not result.stderr
+
+
+def test_channels_that_the_bundle_expects_are_missed(tank):
+    (config := tank.with_name("config.toml")).write_text(f'[sensors."{PUMP}"]\nfrom = "tank"')
+    result = replay("--bundle", STORED / "pump-1.bundle", "-c", config, tank)
+    assert result.exit_code == 0 and "trained on flow, pressure, current, which it lacks" in result.stderr

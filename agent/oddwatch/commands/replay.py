@@ -64,6 +64,10 @@ def command(
         trained = read_bundle(bundle).trained
         if not any(readings.sensor in trained for readings in recordings):
             notes.append(f"{bundle} is for other sensors ({', '.join(trained)}); a table's sensor is its file's stem")
+        for readings in recordings:
+            models = trained[readings.sensor].models if readings.sensor in trained else None
+            if models and (absent := [name for name in models.spec.channels if name not in readings.channels]):
+                notes.append(f"the models of {readings.sensor} were trained on {', '.join(absent)}, which it lacks")
     for note in notes:
         click.echo(printable(f"Note: {note}"), err=True)
 

@@ -160,7 +160,7 @@ def _write(path: Path, content: bytes) -> None:
         write_whole(path, content)
     except OSError as error:
         raise OddwatchError(f"Cannot write {path}: {error.strerror}. Check the disk and its permissions.") from error
-    click.echo(printable(f"Wrote {path} ({len(content) / 1000:,.0f} kB)."))
+    click.echo(printable(f"Wrote {path} ({len(content) / 1000:,.1f} kB)."))
 
 
 def _from_files(
