@@ -61,8 +61,18 @@ class Bench:
         for _ in range(WARM_UP // 20):
             fleet.send(fleet.messages(20))
             time.sleep(sensors / 1000)
+            agent.wait_until_scored(fleet.sent - 50_000)
         agent.wait_until_scored(fleet.sent)
         return fleet
+
+    def flood(self, agent, sensors):
+        """CPU seconds a message, over 200,000 of them, in bursts that the agent's backlog can hold."""
+        fleet = self.warm(agent, sensors)
+        sent, before = fleet.sent, agent.cpu()
+        for _ in range(4):
+            fleet.send(fleet.messages(50_000 // sensors))
+            agent.wait_until_scored(fleet.sent)
+        return (agent.cpu() - before) / (fleet.sent - sent)
 
     def peer(self, kind, seconds):
         """CPU seconds a message, and resident bytes."""
@@ -85,13 +95,15 @@ class Bench:
         yield f"{job}: bare paho, scoring nothing", f"{1 / self.peer('paho', 1000)[0]:,.0f}"
         for name, models in self.variants():
             with self.agent(models) as agent:
-                fleet = self.warm(agent)
-                sent, before = fleet.sent, agent.cpu()
-                for _ in range(4):
-                    fleet.send(fleet.messages(500))
-                    agent.wait_until_scored(fleet.sent)
-                cost = (agent.cpu() - before) / (fleet.sent - sent)
+                cost = self.flood(agent, SENSORS)
             yield f"{job}: {name}, history on", f"{1 / cost:,.0f}" + (f" ({glue / cost:.1f}x glue)" if glue else "")
+
+    def scale(self):
+        config = self.folder / "large.toml"
+        config.write_text("max_channels = 8000")
+        with self.agent(False, "-c", config) as agent:
+            result = f"{1 / self.flood(agent, 10 * SENSORS):,.0f} ({agent.resident() / 1e6:.0f} MB)"
+        yield "ten times the sensors, messages per CPU-second: online detectors", result
 
     def load(self):
         for name, models in self.variants():
@@ -194,7 +206,7 @@ def train(path, port):
 
 
 def main(arguments=None):
-    rows = ["throughput", "load", "serial", "latency", "memory", "start", "disk"]
+    rows = ["throughput", "scale", "load", "serial", "latency", "memory", "start", "disk"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"some of: {', '.join(rows)}")
     parser.add_argument("--folder", default=".", help="where the state goes: on the disk to be measured")

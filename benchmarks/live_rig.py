@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import socket
 import subprocess
 import sys
@@ -71,11 +72,11 @@ class Agent(Process):
         options = ["--broker", url, "--topic", "bench/#", "--node", node, "--state", state, *arguments]
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd, state.with_suffix(".log").open("a") as log:
             systemd.bind("")
-            systemd.settimeout(600)
             environment = os.environ | {"NOTIFY_SOCKET": f"@{systemd.getsockname()[1:].decode()}"}
             began = time.monotonic()
             super().__init__([*program, "run", *options], env=environment, stderr=log)
-            systemd.recv(99)
+            while not select.select([systemd], [], [], 1)[0]:
+                assert self.poll() is None, Path(log.name).read_text()
             self.start_time = time.monotonic() - began
 
     def __exit__(self, *_):
@@ -84,7 +85,7 @@ class Agent(Process):
 
     def wait_until_scored(self, count):
         wait_for(lambda: self.status.get("readings", 0) >= count or self.status.get("dropped"))
-        assert not self.status["dropped"], self.status
+        assert not self.status.get("dropped"), self.status
 
     def _hear(self, message):
         if message.topic.endswith("alerts"):

@@ -113,8 +113,8 @@ class Config(Section, frozen=True, kw_only=True):
     trust: tuple[str, ...] = ()
     topics: tuple[str, ...] = ()
     disk_mb: Annotated[int, Meta(ge=1)] = 1000
-    max_sensors: Annotated[int, Meta(ge=1)] = 500
-    max_channels: Annotated[int, Meta(ge=1)] = 2000
+    max_sensors: Annotated[int, Meta(ge=1)] = 1000
+    max_channels: Annotated[int, Meta(ge=1)] = 4000
     forget_after_days: Annotated[float, Meta(gt=0)] = 30.0
     broker: BrokerConfig | None = None
     serial: tuple[SerialConfig, ...] = ()

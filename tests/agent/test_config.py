@@ -133,7 +133,7 @@ def test_options_overrule_the_file_and_add_to_its_lists(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["--serial", "/dev/ttyS0@fast"], "/dev/ttyUSB0@9600"),
+        (["--serial", "/dev/ttyS0@fast"], "baud rate must be a whole number"),
         (["--broker", "localhost"], "mqtt://HOST"),
         (["--broker", "mqtt://h:99999"], "mqtt://HOST"),
         (["--topic", "a+"], "not a topic filter"),

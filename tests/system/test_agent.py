@@ -98,13 +98,12 @@ def test_serial_readings_are_republished_and_not_read_back(tmp_path, broker, sub
     top = f'[[serial]]\nport = "{port.path}"\nrepublish = true\n'
     config = node.write_config(tmp_path, "a/tank", settings=f'from = "{port.path}"', top=top)
     agent = start_agent("-c", config, "--broker", broker.url, "--topic", "#")
-    agent.wait_for_status(subscriber)
-    port.wait_for_reader()
+    agent.wait_for_status(subscriber)  # and from that moment not even the first line is lost
     for line in [b"level:1 flow:2"] * 5 + [b"level:1.5 flow:nan"]:
         port.send(line)
     wanted = {"level": 1.5, "flow": None}
     subscriber.wait_for_json("oddwatch/pi/readings/a%2Ftank", lambda reading: reading["values"] == wanted)
-    assert list(node.report(agent)["by_name"]) == ["a/tank"]
+    assert {name: sensor["readings"] for name, sensor in node.report(agent)["by_name"].items()} == {"a/tank": 6}
 
 
 def test_systemd_hears_of_the_start_the_loop_and_the_stop(tmp_path, start_agent, port):

@@ -9,6 +9,7 @@ import pytest
 import serial
 
 from oddwatch.config import BrokerConfig, Config, SerialConfig
+from oddwatch.config_file import load_config
 from oddwatch.daemon.checks import check
 from oddwatch_sim.broker import free_port
 from support import node
@@ -62,6 +63,13 @@ def test_a_working_port_passes_and_no_state_is_written(tmp_path, port, talk):
     result = run("oddwatch", "check", "--serial", port.path, "--state", tmp_path / "state", "--for", 60)
     assert (result.returncode, "Readings arrive" in result.stdout) == (0, True)
     assert not (tmp_path / "state").exists()
+
+
+def test_a_limit_under_a_misspelt_channel(tmp_path, port, talk):
+    talk(lambda: b'{"depth": 1}')
+    config = node.write_config(tmp_path, "tank", settings=f'from = "{port.path}"')
+    sources = Config(state=tmp_path, serial=(SerialConfig(port=str(port.path)),), sensors=load_config(config).sensors)
+    assert [finding for finding in check(sources, 2.0) if not finding.good and "channel level" in finding.text]
 
 
 def test_a_port_that_is_missing_busy_mute_or_no_port(tmp_path, problems, port):

@@ -115,4 +115,5 @@ def _serial(text: str) -> SerialConfig:
     try:
         return msgspec.convert({"port": port, "baud": baud} if at else {"port": port}, SerialConfig, strict=False)
     except msgspec.ValidationError as error:
-        raise click.UsageError(f"--serial {text}: {error}. An example: /dev/ttyUSB0@9600") from error
+        cause = "the baud rate must be a whole number above 0" if "$.baud" in str(error) else error
+        raise click.UsageError(f"--serial {text}: {cause}. An example: /dev/ttyUSB0@9600") from error

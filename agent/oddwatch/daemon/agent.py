@@ -107,7 +107,7 @@ class Agent:
             if alert.state == "cleared":
                 del self.open_incidents[alert.id]
         self.store.put("open", msgspec.json.encode(self.open_incidents))
-        self.store.commit()
+        self.store.commit(urgent=bool(alerts))
         if self.link:
             self.outbox.send(self.link)
         for alert in alerts:
@@ -136,6 +136,7 @@ class Agent:
         if lost := self.store.lost_rows + self.outbox.lost:
             dropped["history or alerts that waited too long for the disk or the broker"] = lost
         problems = [*self.problems(), *filter(None, [self.store.problem]), *self.drops.problems()]
+        problems += self.roster.unmatched_settings()
         if self.store.set_aside:
             problems.append(f"The state was damaged and began anew. The old one is kept as {self.store.set_aside}.")
         status = Status(
@@ -245,10 +246,10 @@ def open_agent(config: Config, for_command: bool = False) -> Iterator[Agent]:
         if for_command:
             config = _as_last_run(config, store)
             store.most_bytes = config.disk_mb * 10**6
-        else:
-            store.put("config", msgspec.json.encode({name: getattr(config, name) for name in REMEMBERED}))
         warm_up()
         agent = Agent(config, store)
+        if not for_command:  # and only now that the services have accepted it
+            store.put("config", msgspec.json.encode({name: getattr(config, name) for name in REMEMBERED}))
         agent.resume()
         yield agent
         agent.put_report()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from oddwatch.config import BrokerConfig, Config
+from oddwatch.decode import settings
 from oddwatch.decode.decoder import Decoder
 from oddwatch.errors import OddwatchError
 from oddwatch.protocol import topics
@@ -71,16 +72,21 @@ def _check_sources(config: Config, seconds: float) -> Iterator[Finding]:
     drops: Counter[tuple[str, str]] = Counter()
     decoder = Decoder(config.sensors, on_drop=lambda origin, cause: drops.update([(origin, cause)]))
     heard: set[str | None] = set()
+    channels: dict[str, tuple[str, ...]] = {}
     deadline = time.monotonic() + seconds
     with Sources(config, decoder) as sources:
         while True:
             sources.wait(0.1)
             sources.pump()
-            heard.update(decoder.port_of(readings.sensor) for readings in decoder.drain())
+            for readings in decoder.drain():
+                heard.add(decoder.port_of(readings.sensor))
+                if readings.sensor in config.sensors:
+                    channels[readings.sensor] = readings.channels
+            unmatched = settings.unmatched(config.sensors, channels)
             settled = all(port.port in heard or port.problem for port in sources.serial) and not sources.unmatched
-            if sources.tried and (settled or time.monotonic() >= deadline):
+            if sources.tried and ((settled and not unmatched) or time.monotonic() >= deadline):
                 break
-        yield from (Finding(False, problem) for problem in sources.problems(patience=0))
+        yield from (Finding(False, problem) for problem in sources.problems(patience=0) + unmatched)
         for port in sources.serial:
             if port.port in heard:
                 yield Finding(True, f"Readings arrive on {port.port}.")

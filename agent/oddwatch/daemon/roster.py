@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from oddwatch.config import Config
-from oddwatch.decode import naming
+from oddwatch.decode import naming, settings
 from oddwatch.readings import Readings
 
 ESTABLISHED = 100  # readings
+SHOWN_ALL = 20  # readings, by which a sensor is expected to have shown all its channels
 MOST_KNOCKING = 20_000
 
 
@@ -63,6 +64,12 @@ class Roster:
         """Sensors unheard for `forget_after_days`. One that the config names is expected back."""
         long_ago = self.age - 86_400 * self._config.forget_after_days
         return [name for name, place in self.places.items() if place.heard < long_ago and name not in self._named]
+
+    def unmatched_settings(self) -> list[str]:
+        """Channels that the config names, but that a sensor has still not had."""
+        named = ((name, self.places.get(name)) for name in self._config.sensors)
+        seen = {name: place.channels for name, place in named if place and place.readings >= SHOWN_ALL}
+        return settings.unmatched(self._config.sensors, seen)
 
     def _make_room(self, readings: Readings, place: Place | None, channels: int) -> bool:
         """A newcomer displaces a stranger once it has sent twice as many readings, so equals do not take turns."""

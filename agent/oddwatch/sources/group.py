@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from oddwatch.config import Config
 from oddwatch.decode.decoder import Decoder
+from oddwatch.decode.port import QUIET
 from oddwatch.protocol import topics
 from oddwatch.sources.mqtt import MqttSource
 from oddwatch.sources.serial import SerialSource
@@ -58,8 +59,9 @@ class Sources:
 
     @property
     def tried(self) -> bool:
-        """Each source is open, or is known not to be."""
-        ports = all(port.opened_at or port.problem for port in self.serial)
+        """Each source is known to be down, or will hear all that is sent from now on."""
+        quiet_since = time.monotonic() - QUIET  # a line that comes sooner after the opening is taken for a cut one
+        ports = all(port.problem or (port.opened_at and port.opened_at < quiet_since) for port in self.serial)
         return ports and bool(not self.mqtt or self.mqtt.subscribed_at or self.mqtt.problem)
 
     @property

@@ -107,14 +107,14 @@ class Store:
         found = self._query(f"SELECT chunk, {BODY} FROM checkpoints WHERE sensor = ?", sensor)
         return Checkpoint(*found[0]) if found else None
 
-    def commit(self) -> bool:
+    def commit(self, urgent: bool = False) -> bool:
         """Write all that waits, in one transaction. False if the disk refuses; a later call tries again."""
         waiting = self._changed_notes or self._checkpoints or any(self._rows.values())
         for _ in range(2):  # damage that the first try finds is set aside by the second
             if (waiting or self._damaged or self.problem) and time.monotonic() >= self._retry_at:
                 with self._lock:
                     try:
-                        self._write(self._writable())
+                        self._write(self._writable(), urgent)
                         break
                     except database.FAILURES as error:
                         self._failed(error)
@@ -170,7 +170,9 @@ class Store:
             self._database = database.open_to_write(self.folder)
         return self._database
 
-    def _write(self, connection: sqlite3.Connection) -> None:
+    def _write(self, connection: sqlite3.Connection, urgent: bool) -> None:
+        # Folding the write-ahead log into the file writes megabytes, so an alert leaves that to the next commit.
+        connection.execute(f"PRAGMA wal_autocheckpoint = {0 if urgent else 1000}")
         if self.problem:
             self.put("resumed", secrets.token_bytes(4))  # only a real write shows that the disk works again
         with connection:

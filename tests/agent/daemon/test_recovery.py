@@ -59,6 +59,19 @@ def test_a_state_folder_of_each_format_opens_with_its_learning_incident_and_outb
         assert (agent.open_incidents, len(agent.outbox)) == ({}, 2)
 
 
+def test_settings_that_failed_to_start_are_not_remembered_for_local_commands(tmp_path):
+    with pytest.raises(OddwatchError, match="trusted key"), open_agent(Config(state=tmp_path, trust=("typo",))):
+        pass
+    with open_agent(Config(state=tmp_path), for_command=True) as agent:
+        assert agent.config.trust == ()
+
+
+def test_a_limit_on_a_channel_that_never_comes_is_a_problem(tmp_path):
+    with opened(tmp_path) as agent:
+        agent.take([Readings("tank", ("depth",), np.arange(30.0), np.zeros((30, 1)))])
+        assert "channel level is not among those of tank: depth" in agent.status().problems[0]
+
+
 def test_a_sweep_spares_a_restart_from_catching_up(tmp_path):
     with opened(tmp_path / "state") as agent:
         agent.take([levels("a", 0, 300)])
