@@ -11,6 +11,7 @@ from oddwatch.readings import Floats
 # The moving averages: five of the value, two of the size of its steps, one of the distance from its partner.
 AVERAGE_SPANS = np.array([1, 4, 16, 64, 256, 8, 128, 32])
 LEVELS, STEPS, DISAGREEMENT = 5, 5, 7
+CONSTANT = 192  # readings with no change
 
 MOTION = np.dtype(
     [
@@ -35,10 +36,12 @@ MOTION = np.dtype(
 
 
 @step
-def observe(motion: Any, value: float, seconds: float, scores: Floats) -> None:
+def observe(motion: Any, value: float, seconds: float, after_gap: bool, scores: Floats) -> None:
     """Take in a value that came `seconds` after the last."""
     averages = motion.averages
     change = value - averages[0] if motion.count else 0.0
+    if after_gap:  # what it did meanwhile is unknown
+        change = motion.since_high = motion.since_low = 0.0
     motion.count += 1
     youth = 1 / motion.count
     averages[0] = value
@@ -69,7 +72,10 @@ def _note_change(motion: Any, size: float, seconds: float) -> None:
         return
     motion.unchanged, motion.unchanged_seconds = 0, 0.0
     motion.changes += 1
-    motion.resolution = min(motion.resolution, size) if motion.changes > 1 else size
+    motion.resolution = min(size, motion.resolution) if motion.changes > 1 else size
+    if motion.changes == 1 and motion.count > CONSTANT:
+        # Nothing says how coarse the channel is, but a step of over a tenth of its value is not rounding.
+        motion.resolution = min(size, max(abs(motion.averages[0]), size) / 10)
     pace = 1 + max(1 / 128, 2 / motion.changes)
     motion.step = min(max(size, motion.step / pace), motion.step * pace) if motion.changes > 2 else motion.resolution
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from oddwatch.detect import views
 from oddwatch.detect.motion import AVERAGE_SPANS
-from oddwatch.detect.views import DAILY, LEVEL, NO_SCORE, NOVELTY, OESNN, SPANS, STUCK, TABLE
+from oddwatch.detect.views import DAILY, JUMP, LEVEL, NO_SCORE, NOVELTY, OESNN, SPANS, STUCK, TABLE
 from oddwatch.engine.calibration import IS_TIMER
 from oddwatch.engine.judge import IS_CHANGE, RECOVERY
 from oddwatch.engine.state import DAY
@@ -16,6 +16,7 @@ from oddwatch.readings import Floats
 GROSS = 1.5  # evidence; an episode that is this clear for more than
 BRIEF = 5  # this many readings is a fault, and teaches nothing
 LEARNED_UP_TO = 2.0  # evidence; lesser ones raise the bars by steps as they recur, but none deafens a channel
+FIRST_DAY_ROOM = 4  # times what two episodes have shown of a pattern that is still new
 ON_TIME = 1800  # seconds either side of the same time of day
 
 # How long accepted scores stand when nothing comes near them.
@@ -92,7 +93,9 @@ def learn_routine(channel: Any) -> None:
         repeat = (episode["first_day"][fired] > NO_SCORE).any()
         episode["first_day"] = np.maximum(episode["first_day"], unusual_peaks(channel))
         if repeat:
-            accept(channel, 2 * _with_quicker(episode["first_day"]) - channel["calibration"]["centre"], DAY)
+            peaks, centre = _with_quicker(episode["first_day"]), channel["calibration"]["centre"]
+            peaks[OESNN] = peaks[JUMP : JUMP + 2].max(initial=peaks[OESNN])  # it sat them out
+            accept(channel, centre + FIRST_DAY_ROOM * (peaks - centre), DAY)
     elif on_time.sum() >= 2 or (on_time & (days.round() == 7)).any():
         peaks, calibration = unusual_peaks(channel), channel["calibration"]
         if calibration["bar"][DAILY] == np.inf:  # or that view would find it strange once it is ready

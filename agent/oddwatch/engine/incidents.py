@@ -141,4 +141,6 @@ class Incidents(Struct):
         return next((incident for incident in reversed(known) if incident_id in (None, incident.alert.id)), None)
 
     def _about(self, channel: str | None, words: str) -> str:
-        return f"{self.sensor} {words}" if channel in (None, "value") else f"{self.sensor} {channel} {words}"
+        if channel is None or channel == "value":
+            return f"{self.sensor} {words}"
+        return f"{self.sensor} {'column ' * channel.isdigit()}{channel} {words}"

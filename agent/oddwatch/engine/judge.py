@@ -22,9 +22,10 @@ MUCH_WORSE = 5
 LASTING = 150  # readings in a state that was new
 
 # The calm readings after which a view has forgotten an episode.
-RECOVERY = np.array([{"oesnn": 200, "novelty": 32}.get(view.name, 1) for view in views.TABLE])
+RECOVERY = np.select([views.named("oesnn"), SPANS >= 256, views.named("novelty")], [200, 128, 32], 1)
 # Which of an episode's two spans a view answers to. A clear level outranks all slower views, a clear change only these.
 IS_CHANGE = views.named("jump", "shift", "rough", "noise", "novelty").astype(np.int64)
+SEES_STEPS = views.named("shift", "novelty", "oesnn")
 SETS_SPAN = views.named("level", "rough")
 
 
@@ -48,6 +49,15 @@ def judge(channel: Any, seconds: float) -> None:
         if channel.motion.changes != 1 or channel.motion.unchanged:  # a first change cannot be judged yet
             for i in range(len(AVERAGE_SPANS)):
                 episode.averages[i] = channel.motion.averages[i]
+
+
+@step
+def excuse_step(channel: Any) -> None:
+    """After a gap the value may be anywhere in its range, and the views that watch its movement would take fright."""
+    channel.episode.echoing = 1
+    for view in range(COUNT):
+        if SEES_STEPS[view]:
+            channel.episode.echoes[view] = max(channel.episode.echoes[view], 2 * novelty.ROUND)
 
 
 @step
@@ -103,7 +113,8 @@ def _may_only_pause(channel: Any) -> bool:
     episode.changed = episode.spans[0] > 16 and _has_changed(channel)
     if episode.changed and episode.readings < LASTING:
         return True
-    if motion.irregularity < REGULAR and episode.calm_seconds < 1.5 * motion.cycle < 1.5 * LONGEST_CYCLE:
+    spike = episode.spans[0] == 1 and episode.readings - episode.calm_readings <= 3
+    if not spike and motion.irregularity < REGULAR and episode.calm_seconds / 1.2 < motion.cycle < LONGEST_CYCLE:
         return True
     # Rising noise first shows as single jumps, with calm between them.
     jumped = episode.peaks[JUMP] > bar[JUMP] or episode.peaks[JUMP + 1] > bar[JUMP + 1]

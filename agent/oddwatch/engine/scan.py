@@ -11,7 +11,7 @@ from oddwatch.detect.profile import BINS
 from oddwatch.detect.views import COUNT, DAILY, DETECTOR_OF, LEVEL, NO_SCORE, NOVELTY, OESNN, PARTNER, VAE4AS
 from oddwatch.engine import state, vitals
 from oddwatch.engine.calibration import WARM_UP, calibrate, evidence, learn, weigh
-from oddwatch.engine.judge import SETTLING, judge
+from oddwatch.engine.judge import SETTLING, excuse_step, judge
 from oddwatch.engine.state import CHANNEL, DAY, SENSOR
 from oddwatch.jit import kernel, step
 from oddwatch.readings import Floats
@@ -46,10 +46,11 @@ def scan(
             elif not np.isnan(value):
                 value = min(max(value, -LARGEST), LARGEST)
                 vitals.good_read(channel, value)
+                after_gap = _has_lost_track(channel, time)
                 seconds = _advance(channel, time, sensor.silent_after)
                 # OeSNN sits an episode out, or it would learn the fault and be surprised by the recovery.
                 error = np.nan if channel.episode.open else oesnn.observe(oesnn_states[column], value)[0]
-                _score(channel, value, seconds, values[row, channel.partner], error)
+                _score(channel, value, seconds, after_gap, values[row, channel.partner], error)
                 judge(channel, seconds)
             if channel.news:
                 sensor.news |= state.CHANNEL_NEWS
@@ -84,23 +85,33 @@ def _hold_model_score(channel: Any, model: int, score: float) -> None:
 
 
 @step
+def _has_lost_track(channel: Any, time: float) -> bool:
+    """Whether readings are missing from a punctual channel whose values follow on from one another."""
+    smooth = channel.calibration.slow_variance > channel.calibration.variance / 2
+    return bool(smooth and abs(time - channel.time) > 5 * channel.period > 20 * channel.jitter)
+
+
+@step
 def _advance(channel: Any, time: float, longest: float) -> float:
     """The seconds that this reading stands for. At least one, so that jitter in a fast stream is not a rhythm."""
     gap = time - channel.time
     seconds = max(gap if channel.motion.count and 0 <= gap <= longest else channel.period, 1.0)
     channel.period += (seconds - channel.period) / min(max(channel.motion.count, 1), 256)
+    channel.jitter += (abs(seconds - channel.period) - channel.jitter) / min(max(channel.motion.count, 1), 256)
     channel.age += seconds
     channel.time = time
     return float(seconds)
 
 
 @step
-def _score(channel: Any, value: float, seconds: float, partner_value: float, error: float) -> None:
+def _score(channel: Any, value: float, seconds: float, after_gap: bool, partner_value: float, error: float) -> None:
     scores, averages, calibration = channel.scores, channel.motion.averages, channel.calibration
     resolution = channel.motion.resolution
     if not channel.motion.count:
         channel.origin = value
-    motion.observe(channel.motion, value, seconds, scores)
+    if after_gap:
+        excuse_step(channel)
+    motion.observe(channel.motion, value, seconds, after_gap, scores)
     if not channel.motion.unchanged:
         channel.changed_at = channel.time
         if (channel.motion.changes == 1 or channel.motion.resolution < resolution / 2) and not channel.episode.open:

@@ -77,6 +77,7 @@ CHANNEL = np.dtype(
         ("time", "f8"),
         ("age", "f8"),  # seconds of readings; a reading counts as at least one
         ("period", "f8"),
+        ("jitter", "f8"),  # how far gaps lie from the period, on average
         ("changed_at", "f8"),  # when the value last differed from the one before
         ("motion", MOTION),
         ("novelty", NOVELTY_STATE),

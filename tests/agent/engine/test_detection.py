@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from oddwatch.readings import Readings
+from oddwatch.readings import FAILED, Readings
 from oddwatch.rules import Rules
 from oddwatch_sim.signals import DAY, FAULTS, SHAPES, START, broken, healthy
 from oddwatch_sim.simulation import simulate
@@ -170,3 +170,25 @@ def test_readings_that_all_arrive_at_one_time_are_still_judged():
     values = noise(600)
     values[500:] += 5
     assert story(replay(Readings("tank", ("level",), np.full(600, float(START)), values))) == [("anomaly", "raised")]
+
+
+@pytest.mark.parametrize(("level", "fault"), [(20, 50), (20, 0), (0, 1)])
+def test_a_channel_that_never_moved_is_raised_when_it_leaps(level, fault):
+    readings = series([level] * 400 + [fault] * 60 + [level] * 100)
+    alerts = replay(readings)
+    assert story(alerts) == [("anomaly", "raised"), ("anomaly", "recovered")]
+    assert row(alerts[0], readings) == 400
+
+
+@pytest.mark.parametrize("missed", [10, 40, 70, 150])
+@pytest.mark.parametrize("failed", [False, True])
+def test_where_a_cycle_has_got_to_after_a_gap_is_not_an_anomaly(missed, failed):
+    readings = series(noise(3000)[:, 0] + 2 * np.sin(np.arange(3000) / 20), period=1)
+    lost = np.isin(np.arange(3000) // missed, [1000 // missed, 1777 // missed, 2500 // missed])
+    readings.values[lost] = FAILED
+    assert "anomaly" not in [alert.kind for alert in replay(readings if failed else readings[~lost])]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fault_that_has_passed_leaves_no_aftershock(seed):
+    assert len(after(replay(broken("missing_cycle", 10.55, 12.5, seed=seed)), 5)) == 1
