@@ -36,8 +36,9 @@ def nanoseconds(contestant: Callable[[], int]) -> float:
 
 
 if __name__ == "__main__":
+    print("| measure | result |\n| --- | --- |")
     peer = nanoseconds(river)
-    print(f"River HalfSpaceTrees, defaults     {peer:8.0f} ns")
+    print(f"| River's HalfSpaceTrees, per reading | {peer:,.0f} ns |")
     for name, settings in {"defaults": oesnn.Settings(), "weights never rest": oesnn.Settings(similarity=0.3)}.items():
         ours = nanoseconds(lambda settings=settings: kernel(settings))
-        print(f"OeSNN, {name:27} {ours:8.1f} ns {peer / ours:6.0f}x")
+        print(f"| OeSNN kernel, {name} | {ours:.0f} ns: {peer / ours:.0f}x HalfSpaceTrees |")

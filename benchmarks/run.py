@@ -1,4 +1,4 @@
-"""Runs the benchmarks, each in its own process, and prints one Markdown table. Leave the machine idle meanwhile."""
+"""Runs the benchmarks, each in its own process, and prints their Markdown rows. Leave the machine idle meanwhile."""
 
 import argparse
 import os
@@ -17,7 +17,6 @@ if __name__ == "__main__":
     if unknown := set(names) - {*DEVICE, *WORKSTATION}:
         parser.error(f"there is no benchmark {unknown.pop()}")
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
-    print("| measure | result |\n| --- | --- |", flush=True)
     failed = [
         name for name in names if subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")]).returncode
     ]

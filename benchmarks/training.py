@@ -23,6 +23,7 @@ if __name__ == "__main__":
         write_csv(Path(folder, "week.csv"), week)
         start = time.perf_counter()
         program = Path(sys.executable).with_name("oddwatch-export")
-        subprocess.run([program, "train", "week.csv", "-o", "week.bundle"], cwd=folder, check=True)
+        subprocess.run([program, "train", "week.csv", "-o", "week.bundle"], cwd=folder, check=True, stdout=sys.stderr)
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(f"{time.perf_counter() - start:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, start-up included")
+    seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    print(f"| `train` on a week of 8 channels, start-up included | {seconds:.1f} s ({cpu:.1f} s of CPU) |")

@@ -19,7 +19,7 @@ from oddwatch.sources.group import Sources
 
 log = logging.getLogger(__name__)
 
-ROUND = 0.035  # what arrives within it is scored together; an alert waits for it at most once
+ROUND = 0.042  # what arrives within it is scored together; an alert waits for it at most once
 TICK = 1.0
 STALL = 5.0
 REPORT_AFTER = 900.0

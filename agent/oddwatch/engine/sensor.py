@@ -14,6 +14,8 @@ from oddwatch.protocol.alerts import Alert, SensorStatus, moment
 from oddwatch.readings import Floats, Readings
 from oddwatch.rules import Rules, SensorRules
 
+_NO_ROWS = np.ones(0, bool)
+
 
 class Snapshot(msgspec.Struct):
     memory: Saved
@@ -68,7 +70,7 @@ class Sensor:
         self.heard_at = None
         alerts = incidents.end("silent", None, None, float(readings.times[0])) if incidents.open else []
         model_scores = self.networks.score(readings)
-        healthy, row = np.ones(rows if self.networks.models else 0, bool), 0
+        healthy, row = np.ones(rows, bool) if self.networks.models else _NO_ROWS, 0
         while row < rows:
             start, row = row, self.memory.scan(readings, model_scores, trace, row)
             if incidents.open:
