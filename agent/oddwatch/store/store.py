@@ -1,6 +1,7 @@
 """What the agent keeps. Changes wait in memory until `commit`, and go on waiting while the disk fails."""
 
 import errno
+import itertools
 import logging
 import os
 import secrets
@@ -95,6 +96,10 @@ class Store:
     def read(self, name: Log, after: int = 0, most_bytes: int = 1 << 20) -> list[Row]:
         """The next committed rows, oldest first: at least one if there is any, else up to `most_bytes`."""
         rows = self._query(f"SELECT id, {BODY} FROM {name} WHERE id > ? ORDER BY id", after, most_bytes=most_bytes)
+        # A damaged table can answer with ids that go back, and a reader that follows them would never finish.
+        if any(earlier >= later for earlier, later in itertools.pairwise([after, *(row[0] for row in rows)])):
+            self._damaged = True
+            return []
         return [Row(*row) for row in rows]
 
     def put_checkpoint(self, sensor: str, body: bytes) -> None:
