@@ -18,10 +18,10 @@ log = logging.getLogger(__name__)
 
 
 def _cache_folder() -> Path:
-    """Numba misses an edit to a callee in another file, so the folder is named after every kernel's source."""
+    """Numba misses an edit to a callee or a constant in another file, so the folder is named after them all."""
     package = Path(__file__).parent
     sources = (path.read_bytes() for part in ("detect", "engine") for path in sorted((package / part).glob("*.py")))
-    key = hashlib.sha256(b"".join(source for source in sources if b"oddwatch.jit" in source)).hexdigest()[:16]
+    key = hashlib.sha256(b"".join(sources)).hexdigest()[:16]
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache / "oddwatch") / f"kernels-{key}"
 
