@@ -45,7 +45,7 @@ TABLE = (
 
 COUNT = len(TABLE)
 DETECTORS = tuple(dict.fromkeys(view.detector for view in TABLE))
-NETWORKS = DETECTORS[-2:]  # these run only with a bundle
+ONLINE, NETWORKS = DETECTORS[:-2], DETECTORS[-2:]  # the networks run only with a bundle
 DETECTOR_OF = np.array([DETECTORS.index(view.detector) for view in TABLE])
 SPANS = np.array([view.span for view in TABLE])
 MARGINS = np.array([view.margin for view in TABLE])

@@ -16,8 +16,6 @@ from oddwatch.engine.state import CHANNEL, DAY, SENSOR
 from oddwatch.jit import kernel, step
 from oddwatch.readings import Floats
 
-LARGEST = 1e100  # squares of larger values would overflow
-
 
 @kernel
 def scan(
@@ -44,7 +42,7 @@ def scan(
             if np.isinf(value):
                 vitals.failed_read(channel, time)
             elif not np.isnan(value):
-                value = min(max(value, -LARGEST), LARGEST)
+                value = min(max(value, -oesnn.LARGEST), oesnn.LARGEST)
                 vitals.good_read(channel, value)
                 after_gap = _has_lost_track(channel, time)
                 seconds = _advance(channel, time, sensor.silent_after)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
-from oddwatch.engine import DETECTORS
+from oddwatch.detect.views import ONLINE
 from oddwatch.protocol.alerts import Alert, SensorStatus
 
 LENGTH = 86_400.0  # seconds of running
@@ -61,4 +61,4 @@ class Probation(Struct):
 
 def _seen_online(alert: Alert, gains: Mapping[str, float]) -> bool:
     """Without the bundle's gains, which can flood just as a model can."""
-    return any(alert.evidence.get(name, 0) >= max(gains.get(name, 1), 1) for name in DETECTORS[:-2])
+    return any(alert.evidence.get(name, 0) >= max(gains.get(name, 1), 1) for name in ONLINE)

@@ -11,6 +11,7 @@ from msgspec import structs
 from rich.console import Console
 from rich.progress import track
 
+from oddwatch.detect.views import ONLINE
 from oddwatch.engine import DETECTORS, Engine, Trained
 from oddwatch.errors import OddwatchError
 from oddwatch.protocol.alerts import Alert
@@ -58,7 +59,7 @@ def run(contest: Contest, trained: bool, sensitivities: Sequence[float], ablatio
         for sensitivity in sensitivities:
             label = name if sensitivity == 1 else f"{name}, sensitivity {sensitivity:g}"
             ours[label] = _enter(contest, label, bundle, sensitivity)
-    for detector in (DETECTORS if trained else DETECTORS[:-2]) if ablation else ():
+    for detector in (DETECTORS if trained else ONLINE) if ablation else ():
         _enter(contest, f"{detector} alone", _without(bundle, set(DETECTORS) - {detector}), 1.0)
         _enter(contest, f"all but {detector}", _without(bundle, {detector}), 1.0)
     if plot:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from oddwatch.detect.views import NETWORKS
-from oddwatch.engine import DETECTORS, Tuning
+from oddwatch.detect.views import ONLINE
+from oddwatch.engine import Tuning
 from oddwatch.readings import Floats, Readings
 from oddwatch.text import duration
 from oddwatch_export.labels import Mark, marked
@@ -33,7 +33,6 @@ FEWEST_EVALUATIONS, MOST_EVALUATIONS = 30, 120
 SOURCES, FINALISTS = 5, 4
 SEARCH_FAULTS, CONFIRMING_FAULTS = 30, 90
 
-ONLINE = tuple(name for name in DETECTORS if name not in NETWORKS)
 GAIN = Range(0.5, 2.0, by_ratio=True)
 # Not the paper's ranges: a channel's state must stay small, and under a low epsilon a neuron that is wrong is flagged
 # each time it fires, and so never corrected.
