@@ -20,7 +20,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from oddwatch.readings import Readings
+from oddwatch.common.readings import Readings
 from oddwatch.store import chunks
 from oddwatch.store.store import Store
 from oddwatch.updates.signing import create_key, public_key

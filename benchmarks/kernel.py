@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from river.anomaly import HalfSpaceTrees
 
-from oddwatch.detect import oesnn
+from oddwatch.detectors import oesnn
 
 VALUES = 0.5 + 0.3 * np.sin(np.arange(1_000_000) / 40) + np.random.default_rng(0).normal(0, 0.05, 1_000_000)
 ROWS = [{"value": value} for value in VALUES[:20_000].tolist()]

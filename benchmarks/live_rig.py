@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from oddwatch.config import BrokerConfig
+from oddwatch.common.readings import Readings
+from oddwatch.config.settings import BrokerConfig
 from oddwatch.publish.link import Link
-from oddwatch.readings import Readings
 from oddwatch_sim.broker import free_port, listening
 
 ODDWATCH = [str(Path(sys.executable).with_name("oddwatch"))]

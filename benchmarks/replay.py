@@ -8,8 +8,8 @@ from pathlib import Path
 
 import kernel
 
+from oddwatch.common.readings import Readings
 from oddwatch.engine import Engine, warm_up
-from oddwatch.readings import Readings
 from oddwatch.tables import write_csv
 from oddwatch_sim.simulation import simulate
 

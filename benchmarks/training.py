@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from oddwatch.common.readings import Readings
 from oddwatch.engine import warm_up
-from oddwatch.readings import Readings
 from oddwatch.tables import write_csv
 from oddwatch_sim.simulation import simulate
 

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from oddwatch.common.readings import Readings
 from oddwatch.engine import warm_up
-from oddwatch.readings import Readings
 from oddwatch_export.workspace.workspace import Workspace
 from oddwatch_sim.simulation import simulate
 

@@ -2,7 +2,7 @@
 
 import click
 
-from oddwatch.command_line import Commands
+from oddwatch.commands.group import Commands
 
 SUMMARIES = {
     "ui": "Open the workbench in a browser.",

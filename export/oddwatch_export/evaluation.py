@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
+from oddwatch.common.readings import Readings
 from oddwatch.protocol.alerts import Alert
-from oddwatch.readings import Readings
 from oddwatch_export.labels import Mark, marked, stretches
 from oddwatch_export.metrics import Confusion, event_f1, in_alarm, nab_points, nab_score, waking_rows, weeks
 

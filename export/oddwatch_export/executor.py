@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol, TypeVar
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 
 K = TypeVar("K")
 R = TypeVar("R")

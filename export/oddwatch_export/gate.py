@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
+from oddwatch.common.text import duration
 from oddwatch.engine import Engine, Trained
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol.alerts import Alert
-from oddwatch.readings import Readings
-from oddwatch.text import duration
 from oddwatch_export.labels import Mark, marked, stretches
 from oddwatch_export.metrics import WEEK, waking_rows
 from oddwatch_export.text import count

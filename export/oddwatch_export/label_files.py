@@ -7,10 +7,10 @@ from typing import get_args
 
 import numpy as np
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Floats, Readings
+from oddwatch.config.table_options import TableOptions
 from oddwatch.decode.settings import Sensors
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Floats, Readings
-from oddwatch.table_options import TableOptions
 from oddwatch.tables.numbers import is_number
 from oddwatch.tables.reader import open_text, read_series, time_zone
 from oddwatch.tables.times import DateColumn, from_numbers, has_clock

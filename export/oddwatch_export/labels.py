@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from oddwatch.readings import Readings
+from oddwatch.common.readings import Readings
 
 Verdict = Literal["fault", "normal", "ignore"]
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from oddwatch.common.readings import Readings
 from oddwatch.protocol.alerts import Alert
-from oddwatch.readings import Readings
 
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from oddwatch.common.readings import Floats, Readings
+from oddwatch.common.text import duration
 from oddwatch.protocol.alerts import Alert, moment
-from oddwatch.readings import Floats, Readings
-from oddwatch.text import duration
 from oddwatch_export.training import Training
 
 POINTS = 1000  # across a plot; each stands for the lowest and highest of its readings, so no spike is lost

@@ -6,11 +6,10 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from oddwatch.detect.views import NETWORKS
-from oddwatch.engine import Engine, Trained, Tuning, warm_up
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
+from oddwatch.engine import NETWORKS, Engine, Trained, Tuning, warm_up
 from oddwatch.protocol.alerts import Alert
-from oddwatch.readings import Readings
 from oddwatch_export.labels import Mark, marked, stretches
 from oddwatch_export.metrics import NOT_SCORED, Mask, in_alarm, waking_rows
 from oddwatch_export.tuning.tuner import Effort, tune

@@ -1,6 +1,6 @@
 """The `oddwatch-sim` command."""
 
-from oddwatch.command_line import Commands
+from oddwatch.commands.group import Commands
 
 SUMMARIES = {
     "demo": "Show oddwatch at work on simulated machines.",

@@ -6,8 +6,8 @@ import time
 import tty
 from pathlib import Path
 
-from oddwatch.config import BrokerConfig
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.settings import BrokerConfig
 from oddwatch.publish.link import Link
 
 BOOT_TIME = 0.3  # seconds; a reader empties the port's buffer just after opening it

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 from oddwatch_sim.machines import Effect
 
 SENSOR_EFFECTS = {

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from oddwatch.readings import Floats, Readings
+from oddwatch.common.readings import Floats, Readings
 
 DAY = 86_400
 START = 1_767_571_200  # a Monday, 00:00 UTC

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import FAILED, Readings
 from oddwatch.protocol.alerts import moment
-from oddwatch.readings import FAILED, Readings
 from oddwatch_sim.machines import MACHINES
 from oddwatch_sim.script import LINK_EFFECTS, SENSOR_EFFECTS, Event, Truth, parse_event
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from oddwatch.readings import Readings
+from oddwatch.common.readings import Readings
 from oddwatch_export.benchmark.nab_data import Recording
 from oddwatch_export.benchmark.streams import GENERATED
 from oddwatch_export.cli import main

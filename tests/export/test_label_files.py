@@ -3,9 +3,9 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Readings
-from oddwatch.table_options import TableOptions
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
+from oddwatch.config.table_options import TableOptions
 from oddwatch_export.label_files import read_labelled, read_marks
 from oddwatch_export.labels import Mark
 

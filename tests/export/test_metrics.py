@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from oddwatch.common.readings import Readings
 from oddwatch.protocol.alerts import Alert, moment
-from oddwatch.readings import Readings
 from oddwatch_export.evaluation import Tally
 from oddwatch_export.labels import Mark, marked, stretches
 from oddwatch_export.metrics import Confusion, in_alarm, nab_points, nab_score, waking_rows, weeks

@@ -7,11 +7,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from oddwatch.detect.models import Models, self_test
-from oddwatch.detect.runtime import Graph
-from oddwatch.detect.steps import LIMIT, WINDOW
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import ABSENT, FAILED, Readings
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import ABSENT, FAILED, Readings
+from oddwatch.detectors.models import Models, self_test
+from oddwatch.detectors.runtime import Graph
+from oddwatch.detectors.steps import LIMIT, WINDOW
 
 torch = pytest.importorskip("torch")
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from oddwatch.common.readings import Readings
 from oddwatch.engine import Engine, Trained, Tuning
 from oddwatch.protocol.alerts import moment
-from oddwatch.readings import Readings
 from oddwatch.tables import write_csv
 from oddwatch.updates.bundle import pack, read_bundle
 from oddwatch_export import training

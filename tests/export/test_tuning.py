@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from oddwatch.common.readings import Readings
 from oddwatch.engine import DETECTORS, Trained, Tuning
-from oddwatch.readings import Readings
 from oddwatch_export.labels import Mark
 from oddwatch_export.tuning import tuner
 from oddwatch_export.tuning.faults import KINDS

@@ -6,10 +6,10 @@ import sqlite3
 import numpy as np
 import pytest
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
 from oddwatch.protocol.alerts import Feedback, moment
 from oddwatch.protocol.control import Answered, RolledBack, Updates
-from oddwatch.readings import Readings
 from oddwatch.tables import read_tables
 from oddwatch_export.labels import Mark, marked
 from oddwatch_export.workspace.export import export_csv

@@ -4,7 +4,7 @@ import time
 import pytest
 import serial
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 from oddwatch_sim.firmware import BOOT_BANNER, Board
 from oddwatch_sim.links import SerialLink
 from oddwatch_sim.simulation import Simulation, simulate

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import FAILED
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import FAILED
 from oddwatch_sim.machines import MACHINES
 from oddwatch_sim.script import Event, parse_event
 from oddwatch_sim.simulation import START, Simulation, simulate

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from oddwatch.config import Config
+from oddwatch.common.readings import Readings
+from oddwatch.config.settings import Config
 from oddwatch.daemon.agent import open_agent
-from oddwatch.readings import Readings
 from oddwatch.store.database import FILE, FORMAT
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from oddwatch.common.readings import Readings
 from oddwatch.engine import Engine
-from oddwatch.readings import Readings
 from oddwatch_sim.signals import START
 
 

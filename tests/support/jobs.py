@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 
 
 def square(number, progress):

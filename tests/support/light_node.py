@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import msgspec
 from nacl.signing import SigningKey
 
-from oddwatch.config import BrokerConfig
+from oddwatch.config.settings import BrokerConfig
 from oddwatch.engine import Engine
 from oddwatch.protocol import control, topics
 from oddwatch.protocol.control import Part, Updates

@@ -8,8 +8,8 @@ import threading
 import pytest
 import serial
 
-from oddwatch.config import BrokerConfig, Config, SerialConfig
-from oddwatch.config_file import load_config
+from oddwatch.config.file import load_config
+from oddwatch.config.settings import BrokerConfig, Config, SerialConfig
 from oddwatch.daemon.checks import check
 from oddwatch_sim.broker import free_port
 from support import node

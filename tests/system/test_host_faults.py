@@ -171,7 +171,7 @@ def test_a_board_that_is_unplugged_reboots_or_babbles_raises_nothing_false(start
     ("sabotage", "words"),
     [
         ("oddwatch.sources.serial.select = None", "has died"),
-        ("oddwatch.worker.HUNG_AFTER = 1; oddwatch.sources.serial.GATHER = 999", "hangs"),
+        ("oddwatch.common.worker.HUNG_AFTER = 1; oddwatch.sources.serial.GATHER = 999", "hangs"),
     ],
     ids=["dead", "hung"],
 )

@@ -10,8 +10,8 @@ import pytest
 from msgspec import UNSET
 from nacl.signing import SigningKey
 
-from oddwatch.config import BrokerConfig
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.settings import BrokerConfig
 from oddwatch.protocol import control
 from oddwatch.protocol.alerts import Feedback
 from oddwatch.protocol.control import LARGEST_BUNDLE, Cursor, Order, Pull

@@ -3,8 +3,8 @@
 import click
 
 from oddwatch.commands.options import IDENTITY, SOURCES, STATE, config_options, require_sources
-from oddwatch.config import Config
-from oddwatch.text import printable
+from oddwatch.common.text import printable
+from oddwatch.config.settings import Config
 
 EXAMPLES = """\b
 Examples:

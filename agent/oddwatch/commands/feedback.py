@@ -5,10 +5,10 @@ import msgspec
 
 from oddwatch.commands.duration import DURATION
 from oddwatch.commands.options import STATE, config_options
-from oddwatch.config import Config
+from oddwatch.common.text import printable
+from oddwatch.config.settings import Config
 from oddwatch.daemon.local import call
 from oddwatch.protocol.alerts import Action, Feedback
-from oddwatch.text import printable
 
 ACTIONS: dict[str, Action] = {
     "confirm": "confirm",

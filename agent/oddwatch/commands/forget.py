@@ -5,10 +5,10 @@ import os
 import click
 
 from oddwatch.commands.options import STATE, config_options
-from oddwatch.config import Config
+from oddwatch.common.text import printable
+from oddwatch.config.settings import Config
 from oddwatch.daemon import local
 from oddwatch.store import database
-from oddwatch.text import printable
 
 EXAMPLES = """\b
 Example:

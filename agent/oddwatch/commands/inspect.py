@@ -13,11 +13,11 @@ import click
 import msgspec
 
 from oddwatch.commands.options import PATH, SOURCES, config_options, require_sources
-from oddwatch.config import Config
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import printable
+from oddwatch.config.settings import Config
+from oddwatch.config.table_options import TableOptions, table_options
 from oddwatch.decode.settings import unmatched
-from oddwatch.errors import OddwatchError
-from oddwatch.table_options import TableOptions, table_options
-from oddwatch.text import printable
 
 if TYPE_CHECKING:
     from oddwatch.decode.tally import ChannelTally, Tally

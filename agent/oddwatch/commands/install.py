@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 
 from oddwatch.commands.options import PATH, STATE, config_options
-from oddwatch.config import Config
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.settings import Config
 from oddwatch.daemon.local import ask, call
-from oddwatch.errors import OddwatchError
 
 
 @click.command(

@@ -8,9 +8,9 @@ from typing import Any
 import click
 import msgspec
 
-from oddwatch.config import PASSWORD_VARIABLE, BrokerConfig, Config, SerialConfig
-from oddwatch.config_file import load_config
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.file import load_config
+from oddwatch.config.settings import PASSWORD_VARIABLE, BrokerConfig, Config, SerialConfig
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]

@@ -8,15 +8,15 @@ import click
 import msgspec
 
 from oddwatch.commands.options import PATH, config_options
-from oddwatch.config import Config
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import duration, printable
+from oddwatch.config.settings import Config
+from oddwatch.config.table_options import TableOptions, table_options
 from oddwatch.decode.settings import rules, unmatched
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol.alerts import Alert, SensorStatus, moment
-from oddwatch.table_options import TableOptions, table_options
-from oddwatch.text import duration, printable
 
 if TYPE_CHECKING:
-    from oddwatch.readings import Readings
+    from oddwatch.common.readings import Readings
 
 _BATCH_VALUES = 250_000  # keeps the engine's working arrays small, however long the file
 

@@ -5,7 +5,7 @@ import os
 import click
 
 from oddwatch.commands.options import IDENTITY, SOURCES, STATE, config_options, require_sources
-from oddwatch.config import Config
+from oddwatch.config.settings import Config
 
 EXAMPLES = """\b
 Examples:

@@ -7,13 +7,13 @@ import click
 import msgspec
 
 from oddwatch.commands.options import STATE, config_options
-from oddwatch.config import Config
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import printable
+from oddwatch.config.settings import Config
 from oddwatch.daemon import local
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol.alerts import SensorStatus
 from oddwatch.protocol.status import Report
 from oddwatch.store import database
-from oddwatch.text import printable
 
 EXAMPLES = """\b
 Examples:

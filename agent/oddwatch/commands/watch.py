@@ -6,8 +6,8 @@ import time
 import click
 
 from oddwatch.commands.options import broker_options
-from oddwatch.config import BrokerConfig
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.settings import BrokerConfig
 from oddwatch.protocol import topics
 
 SETTLED = 1.0  # seconds without a retained message, after which the broker is taken to have sent them all
@@ -28,7 +28,7 @@ def command(broker: BrokerConfig, node: str | None, once: bool) -> None:
     from rich.console import Console
     from rich.live import Live
 
-    from oddwatch.overview import Overview
+    from oddwatch.commands.overview import Overview
     from oddwatch.publish.link import Link
 
     if node is not None:

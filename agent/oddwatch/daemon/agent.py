@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
 
-from oddwatch.config import Config
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
+from oddwatch.config.settings import Config
 from oddwatch.daemon.addons import make_services
 from oddwatch.daemon.checkpoints import Checkpoints
 from oddwatch.daemon.clock import Clock
@@ -19,13 +21,11 @@ from oddwatch.daemon.service import LocalCommand, Service
 from oddwatch.decode import settings
 from oddwatch.decode.decoder import Decoder
 from oddwatch.engine import Engine, warm_up
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol import topics
 from oddwatch.protocol.alerts import Alert, moment
 from oddwatch.protocol.status import Report, Status
 from oddwatch.publish.link import Link
 from oddwatch.publish.outbox import Outbox
-from oddwatch.readings import Readings
 from oddwatch.store.history import History
 from oddwatch.store.store import Store
 

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
 from oddwatch.engine import Engine
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Readings
 from oddwatch.store import chunks
 from oddwatch.store.history import History
 from oddwatch.store.store import Store

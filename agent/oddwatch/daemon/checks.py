@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from oddwatch.config import BrokerConfig, Config
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.settings import BrokerConfig, Config
 from oddwatch.decode import settings
 from oddwatch.decode.decoder import Decoder
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol import topics
 from oddwatch.publish.link import Link, Message
 from oddwatch.publish.node_status import name_taken, other_node

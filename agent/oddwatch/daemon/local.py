@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from oddwatch.config import Config
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.settings import Config
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 
-from oddwatch.text import printable
+from oddwatch.common.text import printable
 
 log = logging.getLogger(__name__)
 

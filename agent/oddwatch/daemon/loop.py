@@ -6,14 +6,14 @@ import signal
 import time
 from pathlib import Path
 
-from oddwatch.config import Config
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.settings import Config
 from oddwatch.daemon import local, systemd
 from oddwatch.daemon.agent import Agent, open_agent
 from oddwatch.daemon.logs import ProblemLog
 from oddwatch.daemon.outage import BROKER, Outage
 from oddwatch.daemon.uplink import Uplink
 from oddwatch.engine import warm_up
-from oddwatch.errors import OddwatchError
 from oddwatch.publish.republish import republish
 from oddwatch.sources.group import Sources
 

@@ -4,8 +4,8 @@ import secrets
 
 import msgspec
 
+from oddwatch.common.text import duration
 from oddwatch.protocol.alerts import Alert, moment
-from oddwatch.text import duration
 
 BROKER = "$broker"  # the incident's sensor. No topic that is read starts with $.
 GRACE = 60.0  # a broker's restart, or a slow boot, is not news

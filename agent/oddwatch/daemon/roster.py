@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from oddwatch.config import Config
+from oddwatch.common.readings import Readings
+from oddwatch.config.settings import Config
 from oddwatch.decode import naming, settings
-from oddwatch.readings import Readings
 
 ESTABLISHED = 100  # readings
 SHOWN_ALL = 20  # readings, by which a sensor is expected to have shown all its channels

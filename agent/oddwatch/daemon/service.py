@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from oddwatch.config import Config
+from oddwatch.common.worker import Worker
+from oddwatch.config.settings import Config
 from oddwatch.protocol.alerts import Alert
 from oddwatch.protocol.status import Status
 from oddwatch.publish.link import Message
-from oddwatch.worker import Worker
 
 if TYPE_CHECKING:
     from oddwatch.engine import Engine

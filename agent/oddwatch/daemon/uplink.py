@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from oddwatch.config import BrokerConfig
+from oddwatch.config.settings import BrokerConfig
 from oddwatch.daemon.agent import Agent
 from oddwatch.protocol import topics
 from oddwatch.publish.link import Link, Message

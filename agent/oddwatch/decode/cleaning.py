@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from oddwatch.common.readings import ABSENT, FAILED, Floats
 from oddwatch.decode.naming import Channel
-from oddwatch.readings import ABSENT, FAILED, Floats
 
 # The Arduino library for the DS18B20 gives these, in °C and °F, when the probe does not answer.
 DISCONNECTED = (-127.0, -196.6)

@@ -8,11 +8,11 @@ from operator import itemgetter
 
 import numpy as np
 
+from oddwatch.common.readings import ABSENT, FAILED, Floats, Readings
 from oddwatch.decode.cleaning import COLDEST_PROBE, Cleaner
 from oddwatch.decode.limits import LARGEST, MAX_CHANNELS, MAX_FIELDS
 from oddwatch.decode.naming import Channel
 from oddwatch.decode.timing import AHEAD, EARLIEST, PATIENCE, DeviceClock, Stale
-from oddwatch.readings import ABSENT, FAILED, Floats, Readings
 
 
 class Sensor:

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Iterable
 
+from oddwatch.common.readings import Readings
 from oddwatch.decode import vendors
 from oddwatch.decode.collector import collect, collect_late
 from oddwatch.decode.documents import load
@@ -16,7 +17,6 @@ from oddwatch.decode.router import Router, Stream
 from oddwatch.decode.settings import Sensors
 from oddwatch.decode.values import all_plain
 from oddwatch.decode.vocabulary import COUNTER
-from oddwatch.readings import Readings
 
 TOO_LARGE = f"a message of over {MAX_PAYLOAD // 1024} KiB"
 BINARY = "a message that is not text; narrow the topic filter to leave it out"

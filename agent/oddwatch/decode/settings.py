@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from oddwatch.rules import ChannelRules, Rules, SensorRules
+from oddwatch.common.rules import ChannelRules, Rules, SensorRules
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]

@@ -5,8 +5,8 @@ from datetime import datetime
 import numpy as np
 from msgspec import Struct
 
+from oddwatch.common.readings import Readings
 from oddwatch.protocol.alerts import moment
-from oddwatch.readings import Readings
 
 
 class ChannelTally(Struct, kw_only=True):

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from oddwatch.common.readings import FAILED
 from oddwatch.decode.limits import LARGEST
-from oddwatch.readings import FAILED
 
 # Perhaps a failed read, and perhaps a field that never holds a number, as in "error": null.
 BLANK = -FAILED

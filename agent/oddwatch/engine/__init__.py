@@ -9,17 +9,17 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from oddwatch import jit
-from oddwatch.detect import steps
-from oddwatch.detect.views import DETECTORS
+from oddwatch.common import jit
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Floats, Readings
+from oddwatch.common.rules import Rules
+from oddwatch.detectors import steps
+from oddwatch.detectors.views import DETECTORS, NETWORKS, ONLINE
 from oddwatch.engine.sensor import Sensor, Snapshot
 from oddwatch.engine.trained import Trained, Tuning
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol.alerts import LONGEST_SNOOZE, Alert, Feedback, SensorStatus
-from oddwatch.readings import Floats, Readings
-from oddwatch.rules import Rules
 
-__all__ = ["DETECTORS", "Engine", "Outcome", "Trace", "Trained", "Tuning", "warm_up"]
+__all__ = ["DETECTORS", "NETWORKS", "ONLINE", "Engine", "Outcome", "Trace", "Trained", "Tuning", "warm_up"]
 
 _CHUNK = 65_536  # rows; bounds the working memory that a long recording takes
 

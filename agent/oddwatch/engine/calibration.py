@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.detect import views
-from oddwatch.detect.motion import LEVELS, STEPS
-from oddwatch.detect.views import COUNT, LEVEL, NO_SCORE, NOVELTY, SIGNS, SPANS, STAYS_HIGH, STAYS_LOW, VAE4AS
+from oddwatch.common.jit import step
+from oddwatch.detectors import views
+from oddwatch.detectors.motion import LEVELS, STEPS
+from oddwatch.detectors.views import COUNT, LEVEL, NO_SCORE, NOVELTY, SIGNS, SPANS, STAYS_HIGH, STAYS_LOW, VAE4AS
 from oddwatch.engine.state import BLOCKS, DAY
-from oddwatch.jit import step
 
 FIRST_BLOCK = 8  # readings
 WARM_UP = FIRST_BLOCK * BLOCKS // 2

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.detect import views
-from oddwatch.detect.motion import AVERAGE_SPANS
-from oddwatch.detect.views import DAILY, JUMP, LEVEL, NO_SCORE, NOVELTY, OESNN, SPANS, STUCK, TABLE
+from oddwatch.common.readings import Floats
+from oddwatch.detectors import views
+from oddwatch.detectors.motion import AVERAGE_SPANS
+from oddwatch.detectors.views import DAILY, JUMP, LEVEL, NO_SCORE, NOVELTY, OESNN, SPANS, STUCK, TABLE
 from oddwatch.engine.calibration import IS_TIMER
 from oddwatch.engine.judge import IS_CHANGE, RECOVERY
 from oddwatch.engine.state import DAY
-from oddwatch.readings import Floats
 
 GROSS = 1.5  # evidence; an episode that is this clear for more than
 BRIEF = 5  # this many readings is a fault, and teaches nothing

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddwatch.detect import views
-from oddwatch.detect.motion import DISAGREEMENT
-from oddwatch.detect.views import LEVEL, SPANS, TABLE
+from oddwatch.common.text import duration
+from oddwatch.detectors import views
+from oddwatch.detectors.motion import DISAGREEMENT
+from oddwatch.detectors.views import LEVEL, SPANS, TABLE
 from oddwatch.engine import episodes
-from oddwatch.text import duration
 
 # When several views fire, the one that is easiest to act on speaks.
 _ORDER = (

@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from oddwatch.common.text import duration
 from oddwatch.engine.explain import Finding
 from oddwatch.protocol.alerts import Alert, Kind, Reason, moment
-from oddwatch.text import duration
 
 Trouble = Literal["anomaly", "limit", "fault", "silent"]  # a sensor has at most one open incident of each
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.detect import novelty, views
-from oddwatch.detect.motion import AVERAGE_SPANS
-from oddwatch.detect.views import COUNT, DAILY, JUMP, LEVEL, NO_SCORE, NOISE, NOVELTY, SHIFT, SPANS
+from oddwatch.common.jit import step
+from oddwatch.detectors import novelty, views
+from oddwatch.detectors.motion import AVERAGE_SPANS
+from oddwatch.detectors.views import COUNT, DAILY, JUMP, LEVEL, NO_SCORE, NOISE, NOVELTY, SHIFT, SPANS
 from oddwatch.engine import state
 from oddwatch.engine.calibration import IS_TIMER, SLOW, evidence
 from oddwatch.engine.state import DAY
-from oddwatch.jit import step
 
 CALM_READINGS = 30.0  # in a row end an episode,
 LINGER = 0.5  # or this share of the span of the slowest view that it rests on

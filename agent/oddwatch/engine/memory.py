@@ -5,14 +5,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from oddwatch.detect import oesnn, views
+from oddwatch.common.readings import Floats, Readings
+from oddwatch.common.rules import ChannelRules, SensorRules
+from oddwatch.detectors import oesnn, views
 from oddwatch.engine.calibration import FIRST_BLOCK, WARM_UP
 from oddwatch.engine.partners import FIRST_REVIEW
 from oddwatch.engine.scan import recalibrate, scan
 from oddwatch.engine.state import CHANNEL, SENSOR
 from oddwatch.engine.trained import Tuning
-from oddwatch.readings import Floats, Readings
-from oddwatch.rules import ChannelRules, SensorRules
 
 NO_MODEL_SCORES = np.empty((0, 0, 2))
 NO_TRACE = np.empty((0, 0))

@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.detect.models import ModelFiles, Models
+from oddwatch.common.readings import Floats, Readings
+from oddwatch.detectors.models import ModelFiles, Models
 from oddwatch.engine.memory import NO_MODEL_SCORES
-from oddwatch.readings import Floats, Readings
 
 
 class Networks:

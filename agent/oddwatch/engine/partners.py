@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.detect.motion import DISAGREEMENT
-from oddwatch.detect.profile import BINS
-from oddwatch.detect.views import LEVEL, NO_SCORE, named
-from oddwatch.readings import Floats
+from oddwatch.common.readings import Floats
+from oddwatch.detectors.motion import DISAGREEMENT
+from oddwatch.detectors.profile import BINS
+from oddwatch.detectors.views import LEVEL, NO_SCORE, named
 
 FIRST_REVIEW = 256  # rows
 CLOSE = 0.6  # the share of a channel's variance that a partner must explain

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.detect.views import NO_SCORE
+from oddwatch.common.errors import OddwatchError
+from oddwatch.detectors.views import NO_SCORE
 from oddwatch.engine import episodes, explain, partners, state
 from oddwatch.engine.incidents import Incident, Incidents
 from oddwatch.engine.memory import Memory
 from oddwatch.engine.vitals import GAPS_TO_SILENCE
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol.alerts import Action, Alert
 
 SPREAD_AFTER = 3600.0  # seconds; another channel joining sooner is the same news

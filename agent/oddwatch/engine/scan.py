@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.detect import motion, novelty, oesnn, profile, views
-from oddwatch.detect.motion import AVERAGE_SPANS, DISAGREEMENT
-from oddwatch.detect.profile import BINS
-from oddwatch.detect.views import COUNT, DAILY, DETECTOR_OF, LEVEL, NO_SCORE, NOVELTY, OESNN, PARTNER, VAE4AS
+from oddwatch.common.jit import kernel, step
+from oddwatch.common.readings import Floats
+from oddwatch.detectors import motion, novelty, oesnn, profile, views
+from oddwatch.detectors.motion import AVERAGE_SPANS, DISAGREEMENT
+from oddwatch.detectors.profile import BINS
+from oddwatch.detectors.views import COUNT, DAILY, DETECTOR_OF, LEVEL, NO_SCORE, NOVELTY, OESNN, PARTNER, VAE4AS
 from oddwatch.engine import state, vitals
 from oddwatch.engine.calibration import WARM_UP, calibrate, evidence, learn, weigh
 from oddwatch.engine.judge import SETTLING, excuse_step, judge
 from oddwatch.engine.state import CHANNEL, DAY, SENSOR
-from oddwatch.jit import kernel, step
-from oddwatch.readings import Floats
 
 
 @kernel

@@ -3,7 +3,9 @@
 import msgspec
 import numpy as np
 
-from oddwatch.detect.views import NETWORKS
+from oddwatch.common.readings import Floats, Readings
+from oddwatch.common.rules import Rules, SensorRules
+from oddwatch.detectors.views import NETWORKS
 from oddwatch.engine import explain
 from oddwatch.engine.incidents import Incidents
 from oddwatch.engine.memory import NO_TRACE, Memory, Saved
@@ -11,8 +13,6 @@ from oddwatch.engine.networks import Networks, fingerprint
 from oddwatch.engine.responder import Responder
 from oddwatch.engine.trained import Trained
 from oddwatch.protocol.alerts import Alert, SensorStatus, moment
-from oddwatch.readings import Floats, Readings
-from oddwatch.rules import Rules, SensorRules
 
 _NO_ROWS = np.ones(0, bool)
 

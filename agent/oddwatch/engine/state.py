@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from oddwatch.detect.motion import AVERAGE_SPANS, MOTION
-from oddwatch.detect.novelty import NOVELTY_STATE
-from oddwatch.detect.profile import PROFILE
-from oddwatch.detect.views import COUNT
+from oddwatch.detectors.motion import AVERAGE_SPANS, MOTION
+from oddwatch.detectors.novelty import NOVELTY_STATE
+from oddwatch.detectors.profile import PROFILE
+from oddwatch.detectors.views import COUNT
 
 DAY = 86_400.0
 BLOCKS = 48

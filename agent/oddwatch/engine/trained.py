@@ -5,8 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from oddwatch.detect.models import ModelFiles
-from oddwatch.detect.oesnn import Settings
+from oddwatch.detectors.models import ModelFiles
+from oddwatch.detectors.oesnn import Settings
 
 
 class Tuning(Struct, frozen=True, kw_only=True):

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from oddwatch.common.jit import step
 from oddwatch.engine import state
 from oddwatch.engine.state import DAY
-from oddwatch.jit import step
 
 GAPS_TO_LEARN = 20
 GAPS_TO_SILENCE = 5  # times the longest gap

@@ -13,8 +13,8 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from oddwatch.config import PASSWORD_VARIABLE, BrokerConfig
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.settings import PASSWORD_VARIABLE, BrokerConfig
 
 PATIENCE = 10.0
 KEEPALIVE = 30

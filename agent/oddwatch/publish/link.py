@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
-from oddwatch.config import BrokerConfig
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.worker import Worker
+from oddwatch.config.settings import BrokerConfig
 from oddwatch.publish.connect import LONGEST_PAUSE, PATIENCE, Will, connect
-from oddwatch.worker import Worker
 
 log = logging.getLogger(__name__)
 

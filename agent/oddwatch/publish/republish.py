@@ -4,11 +4,11 @@ import math
 
 import msgspec
 
+from oddwatch.common.readings import Readings
 from oddwatch.protocol import topics
 from oddwatch.protocol.alerts import moment
 from oddwatch.protocol.status import Reading
 from oddwatch.publish.link import Link
-from oddwatch.readings import Readings
 
 
 def republish(link: Link, node: str, readings: Readings) -> None:

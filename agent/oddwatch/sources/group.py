@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from oddwatch.config import Config
+from oddwatch.config.settings import Config
 from oddwatch.decode.decoder import Decoder
 from oddwatch.decode.port import QUIET
 from oddwatch.protocol import topics

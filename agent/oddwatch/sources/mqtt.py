@@ -14,13 +14,13 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from oddwatch.config import BrokerConfig
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.worker import Worker
+from oddwatch.config.settings import BrokerConfig
 from oddwatch.decode.limits import MAX_PAYLOAD
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol import topics
 from oddwatch.publish.connect import LONGEST_PAUSE, log_in, new_client
 from oddwatch.sources.backlog import Backlog, Waiting
-from oddwatch.worker import Worker
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import serial
 from serial.tools.list_ports import comports
 
-from oddwatch.config import SerialConfig
-from oddwatch.worker import Worker
+from oddwatch.common.worker import Worker
+from oddwatch.config.settings import SerialConfig
 
 STABLE_NAMES = Path("/dev/serial/by-id")
 MOST_CHUNKS = 1024  # waiting for the working loop; past that the port's own flow control holds the board back

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 import msgspec
 import numpy as np
 
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Readings
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
 
 LARGEST = 1 << 19  # bytes before compression
 

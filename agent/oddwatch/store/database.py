@@ -8,7 +8,7 @@ import sqlite3
 import time
 from pathlib import Path
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 
 FILE = "state.db"
 FORMAT = 1

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from oddwatch.readings import Readings
+from oddwatch.common.readings import Readings
 from oddwatch.store import chunks
 from oddwatch.store.store import Store
 

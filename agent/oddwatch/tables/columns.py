@@ -11,10 +11,10 @@ from datetime import tzinfo
 import numpy as np
 from numpy.typing import NDArray
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Floats
+from oddwatch.config.table_options import TableOptions
 from oddwatch.decode.vocabulary import subject
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Floats
-from oddwatch.table_options import TableOptions
 from oddwatch.tables.layout import VALUE_NAMES, Kind, Layout, Row, split
 from oddwatch.tables.numbers import NumberColumn, decimal_marks, failed_unless_finite, is_missing, is_number
 from oddwatch.tables.times import DateColumn, from_numbers, is_time, zone_in_name

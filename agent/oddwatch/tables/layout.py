@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.table_options import TableOptions
 from oddwatch.decode.vocabulary import ELAPSED, TIME, subject, words
-from oddwatch.errors import OddwatchError
-from oddwatch.table_options import TableOptions
 from oddwatch.tables.numbers import is_missing, is_number
 from oddwatch.tables.times import has_clock, has_date, is_time
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import ABSENT, FAILED, Floats
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import ABSENT, FAILED, Floats
 
 UNREADABLE = -math.inf  # text; a failed read if the series turns out to hold numbers
 

@@ -14,14 +14,14 @@ from zoneinfo import ZoneInfo
 import charset_normalizer
 import numpy as np
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import FAILED, Floats, Readings
+from oddwatch.config.table_options import TableOptions
 from oddwatch.decode import vocabulary
 from oddwatch.decode.cleaning import Cleaner
 from oddwatch.decode.limits import LARGEST, Dropped
 from oddwatch.decode.naming import BARE, place
 from oddwatch.decode.settings import Sensors
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import FAILED, Floats, Readings
-from oddwatch.table_options import TableOptions
 from oddwatch.tables.columns import ColumnReader, Columns
 from oddwatch.tables.layout import find_layout
 from oddwatch.tables.numbers import UNREADABLE

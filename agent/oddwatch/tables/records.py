@@ -7,12 +7,12 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from oddwatch.common.errors import OddwatchError
 from oddwatch.decode.documents import is_objects, load, walk
 from oddwatch.decode.limits import Dropped
 from oddwatch.decode.lines import LineParser, NotText
 from oddwatch.decode.printed import strip_stamp
 from oddwatch.decode.vendors import BATCHES
-from oddwatch.errors import OddwatchError
 from oddwatch.tables.layout import MAX_COLUMNS
 
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')

@@ -7,10 +7,10 @@ import unicodedata
 import numpy as np
 from numpy.typing import NDArray
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import ABSENT, Floats, Readings
 from oddwatch.decode.naming import BARE
 from oddwatch.decode.vocabulary import housekeeping, subject
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import ABSENT, Floats, Readings
 from oddwatch.tables.columns import Columns, Label
 from oddwatch.tables.layout import VALUE_NAMES
 

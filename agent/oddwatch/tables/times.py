@@ -11,10 +11,10 @@ from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 import numpy as np
 from numpy.typing import NDArray
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Floats
+from oddwatch.config.table_options import DATE_ORDERS
 from oddwatch.decode.vocabulary import words
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Floats
-from oddwatch.table_options import DATE_ORDERS
 
 DAY = 86_400.0
 _EPOCH = datetime(1970, 1, 1)

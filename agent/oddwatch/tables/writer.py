@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Readings
-from oddwatch.text import printable
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
+from oddwatch.common.text import printable
 
 _BLOCK = 10_000
 

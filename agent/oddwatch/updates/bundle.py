@@ -14,11 +14,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from oddwatch.detect.models import ModelFiles, ModelSpec, self_test
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
+from oddwatch.detectors.models import ModelFiles, ModelSpec, self_test
 from oddwatch.engine.trained import Trained, Tuning
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol.control import LARGEST_BUNDLE
-from oddwatch.readings import Readings
 
 FORMAT = 1
 LARGEST_UNPACKED = 2 * LARGEST_BUNDLE

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import duration, printable
 from oddwatch.daemon.service import Host, LocalCommand, Service
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol import control, topics
 from oddwatch.protocol.alerts import Feedback, moment
 from oddwatch.protocol.control import Answered, FeedbackResult
 from oddwatch.publish.link import Message
-from oddwatch.text import duration, printable
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ import logging
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
+from oddwatch.common.errors import OddwatchError
 from oddwatch.daemon.service import Host
-from oddwatch.detect.models import self_test
+from oddwatch.detectors.models import self_test
 from oddwatch.engine import Trained
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol.control import Cursor, Page, Pull
 from oddwatch.store.store import LOGS
 from oddwatch.updates.bundle import Bundle, unpack

@@ -10,10 +10,10 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import UNSET
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import printable
 from oddwatch.protocol import control
 from oddwatch.protocol.control import LARGEST_BUNDLE, PART, Offer, Page, Part, Pull, Reply, Rollback
-from oddwatch.text import printable
 from oddwatch.updates.signing import Doorkeeper, Stale, order_id
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
-from oddwatch.detect.views import ONLINE
+from oddwatch.engine import ONLINE
 from oddwatch.protocol.alerts import Alert, SensorStatus
 
 LENGTH = 86_400.0  # seconds of running

@@ -9,9 +9,9 @@ import time
 
 import numpy as np
 
-from oddwatch.detect.models import ModelFiles, Models
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Readings
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
+from oddwatch.detectors.models import ModelFiles, Models
 from oddwatch.updates.bundle import Bundle, try_models, unpack
 
 PATIENCE = 120.0  # seconds; well before the thread that waits for it counts as hung

@@ -14,9 +14,10 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.worker import Worker
 from oddwatch.daemon.service import Host, LocalCommand, Service
 from oddwatch.engine import Trained
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol import control
 from oddwatch.protocol.alerts import Alert
 from oddwatch.protocol.control import LARGEST_ORDER, Answered, Need, Part, Updates
@@ -29,7 +30,6 @@ from oddwatch.updates.probation import Probation
 from oddwatch.updates.requests import requests
 from oddwatch.updates.shelf import Shelf
 from oddwatch.updates.signing import Doorkeeper
-from oddwatch.worker import Worker
 
 log = logging.getLogger(__name__)
 

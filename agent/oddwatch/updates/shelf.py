@@ -19,10 +19,10 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import printable
 from oddwatch.protocol.alerts import moment
 from oddwatch.protocol.control import RolledBack
-from oddwatch.text import printable
 from oddwatch.updates.bundle import Bundle, read_bytes, unpack
 from oddwatch.updates.selftest import try_in_child
 

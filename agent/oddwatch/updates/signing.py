@@ -10,7 +10,7 @@ import msgspec
 from nacl.exceptions import CryptoError
 from nacl.signing import SigningKey, VerifyKey
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 from oddwatch.protocol.control import LARGEST_ORDER, Order
 
 PRIVATE = "ODDWATCH-PRIVATE-KEY-"

@@ -10,10 +10,10 @@ import torch
 from rich.console import Console
 from rich.progress import track
 
-from oddwatch.detect.cheb_ma import DISCRIMINATOR, FORECAST, GENERATOR, SMOOTHING
-from oddwatch.detect.steps import WINDOW, Grid, Scaling, Stepper, smooth
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Floats
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Floats
+from oddwatch.detectors.cheb_ma import DISCRIMINATOR, FORECAST, GENERATOR, SMOOTHING
+from oddwatch.detectors.steps import WINDOW, Grid, Scaling, Stepper, smooth
 from oddwatch_export.benchmark.nab_data import Recording, load_nab
 from oddwatch_export.benchmark.oesnn import print_table
 from oddwatch_export.metrics import Confusion, Mask, event_f1, nab_points, nab_score

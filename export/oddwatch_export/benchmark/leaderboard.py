@@ -11,12 +11,11 @@ from msgspec import structs
 from rich.console import Console
 from rich.progress import track
 
-from oddwatch.detect.views import ONLINE
-from oddwatch.engine import DETECTORS, Engine, Trained
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
+from oddwatch.common.rules import Rules
+from oddwatch.engine import DETECTORS, ONLINE, Engine, Trained
 from oddwatch.protocol.alerts import Alert
-from oddwatch.readings import Readings
-from oddwatch.rules import Rules
 from oddwatch_export.executor import Executor
 from oddwatch_export.training import require_trainer, train_sensor
 

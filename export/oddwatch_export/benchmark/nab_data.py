@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Floats, Readings
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Floats, Readings
 from oddwatch_export.metrics import Mask
 
 

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from rich.console import Console
 from rich.progress import track
 
-from oddwatch.detect.oesnn import Settings, new_state, score
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Floats
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Floats
+from oddwatch.detectors.oesnn import Settings, new_state, score
 from oddwatch_export.benchmark.nab_data import Recording, load_nab
 from oddwatch_export.metrics import Confusion, Mask
 from oddwatch_export.tuning.colony import Map, bee_colony, random_search

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 from oddwatch.protocol.alerts import Alert
 from oddwatch.tables import read_tables
 from oddwatch_export.benchmark import leaderboard

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Floats
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Floats
 from oddwatch_export.metrics import Mask
 
 Source = Callable[[np.random.Generator, int], Floats]  # draws this many vectors

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from rich.console import Console
 from rich.progress import track
 
-from oddwatch.detect.drift import RUN, DriftMonitor
-from oddwatch.detect.steps import LIMIT
-from oddwatch.readings import Floats
+from oddwatch.common.readings import Floats
+from oddwatch.detectors.drift import RUN, DriftMonitor
+from oddwatch.detectors.steps import LIMIT
 from oddwatch_export.benchmark.oesnn import print_table
 from oddwatch_export.benchmark.streams import GENERATED, Stream, recorded
 from oddwatch_export.metrics import Confusion, Mask

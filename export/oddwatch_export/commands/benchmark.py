@@ -1,6 +1,6 @@
 """`oddwatch-export benchmark`."""
 
-from oddwatch.command_line import Commands
+from oddwatch.commands.group import Commands
 
 SUMMARIES = {
     "nab": "Score the engine on the Numenta Anomaly Benchmark.",

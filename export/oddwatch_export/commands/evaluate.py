@@ -6,11 +6,11 @@ from pathlib import Path
 import click
 
 from oddwatch.commands.options import PATH, config_options
-from oddwatch.config import Config
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import printable
+from oddwatch.config.settings import Config
+from oddwatch.config.table_options import TableOptions, table_options
 from oddwatch.decode.settings import rules
-from oddwatch.errors import OddwatchError
-from oddwatch.table_options import TableOptions, table_options
-from oddwatch.text import printable
 from oddwatch_export.commands.labelled import label_column_option, labels_option
 
 CAPTIONS = {

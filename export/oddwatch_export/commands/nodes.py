@@ -9,9 +9,9 @@ import click
 import msgspec
 
 from oddwatch.commands.options import broker_options
-from oddwatch.config import BrokerConfig
+from oddwatch.common.text import printable
+from oddwatch.config.settings import BrokerConfig
 from oddwatch.protocol.control import NEEDS
-from oddwatch.text import printable
 from oddwatch_export.workspace.options import workspace_option
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import click
 
 from oddwatch.commands.duration import DURATION
 from oddwatch.commands.options import PATH
-from oddwatch.errors import OddwatchError
-from oddwatch.text import printable
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import printable
 from oddwatch_export.commands.remote import connected, each, remote_options, report, stages
 
 if TYPE_CHECKING:

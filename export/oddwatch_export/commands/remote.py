@@ -9,9 +9,9 @@ import click
 
 from oddwatch.commands.duration import DURATION
 from oddwatch.commands.options import Decorator, broker_options
-from oddwatch.config import BrokerConfig
-from oddwatch.errors import OddwatchError
-from oddwatch.text import printable
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import printable
+from oddwatch.config.settings import BrokerConfig
 from oddwatch_export.workspace.options import key_option, workspace_option
 
 if TYPE_CHECKING:

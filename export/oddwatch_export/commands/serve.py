@@ -9,7 +9,7 @@ import click
 
 from oddwatch.commands.duration import DURATION
 from oddwatch.commands.options import broker_options
-from oddwatch.config import BrokerConfig
+from oddwatch.config.settings import BrokerConfig
 from oddwatch_export.workspace.options import key_option, workspace_option
 
 log = logging.getLogger(__name__)

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 import click
 
 from oddwatch.commands.options import PATH, config_options
-from oddwatch.config import Config
-from oddwatch.errors import OddwatchError
-from oddwatch.table_options import TableOptions, table_options
-from oddwatch.text import duration, printable
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import duration, printable
+from oddwatch.config.settings import Config
+from oddwatch.config.table_options import TableOptions, table_options
 from oddwatch_export.commands.labelled import label_column_option, labels_option
 from oddwatch_export.executor import Executor
 from oddwatch_export.workspace.options import workspace_option
 
 if TYPE_CHECKING:
-    from oddwatch.readings import Readings
+    from oddwatch.common.readings import Readings
     from oddwatch.updates.bundle import Bundle
     from oddwatch_export.labels import Mark
     from oddwatch_export.training import Training

@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from oddwatch.commands.options import BROKER, PATH, config_options
-from oddwatch.config import Config
-from oddwatch.errors import OddwatchError
-from oddwatch.table_options import TableOptions, table_options
-from oddwatch.text import printable
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import printable
+from oddwatch.config.settings import Config
+from oddwatch.config.table_options import TableOptions, table_options
 from oddwatch_export.workspace.options import workspace_option
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
 from oddwatch.engine import Trained
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol.control import Need
-from oddwatch.readings import Readings
 from oddwatch.updates.bundle import Bundle, TrainedOn, pack
 from oddwatch_export.executor import Executor, contained
 from oddwatch_export.fleet.conversation import Progress, quietly

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import msgspec
 from nacl.signing import SigningKey
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import duration
 from oddwatch.protocol import control, topics
 from oddwatch.protocol.control import Offer, Order, Part, Pull, Reply, Rollback
 from oddwatch.publish.link import Message
-from oddwatch.text import duration
 from oddwatch.updates.signing import order_id, sign
 from oddwatch_export.executor import POLL, check
 from oddwatch_export.fleet.view import Fleet

@@ -4,7 +4,7 @@ import queue
 
 import msgspec
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 from oddwatch.protocol import control, topics
 from oddwatch.protocol.alerts import Feedback
 from oddwatch.protocol.control import FeedbackResult

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 import msgspec
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import printable
 from oddwatch.protocol.alerts import Alert, moment
 from oddwatch.protocol.control import LARGEST_PAGE, Answered, Page, Part, Pull
 from oddwatch.store import chunks
-from oddwatch.text import printable
 from oddwatch_export.fleet.conversation import Controller, Conversation, Progress, quietly
 from oddwatch_export.text import count
 from oddwatch_export.workspace.workspace import Workspace

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from msgspec import UNSET, UnsetType
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import duration
 from oddwatch.protocol import control
 from oddwatch.protocol.control import PART, Offer, Part, Reply, Rollback
-from oddwatch.text import duration
 from oddwatch_export.executor import POLL, check, contained
 from oddwatch_export.fleet.conversation import PAUSE, Controller, Conversation, Progress, Refused, quietly
 from oddwatch_export.fleet.pull import TOO_LARGE

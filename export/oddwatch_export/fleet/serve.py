@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import duration, printable
 from oddwatch.protocol.control import NEEDS, Need, Updates
-from oddwatch.text import duration, printable
 from oddwatch_export.executor import Cancelled, Executor, contained
 from oddwatch_export.fleet.candidates import Candidate, Proposal, propose
 from oddwatch_export.fleet.conversation import Controller

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import msgspec
 
-from oddwatch.config import BrokerConfig
+from oddwatch.config.settings import BrokerConfig
 from oddwatch.protocol import control, topics
 from oddwatch.protocol.alerts import Alert, SensorStatus
 from oddwatch.protocol.control import Updates

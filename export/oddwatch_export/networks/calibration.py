@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from oddwatch.detect.drift import DriftSpec, ks_distance, nearest
-from oddwatch.detect.steps import Grid
-from oddwatch.readings import Floats
+from oddwatch.common.readings import Floats
+from oddwatch.detectors.drift import DriftSpec, ks_distance, nearest
+from oddwatch.detectors.steps import Grid
 
 QUANTILES = 100
 REFERENCE_ANOMALIES = 50

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, l1_loss, smooth_l1_loss
 
-from oddwatch.detect.steps import WINDOW
+from oddwatch.detectors.steps import WINDOW
 
 NODES = 10
 FRAME = WINDOW - NODES  # steps in one node

@@ -6,8 +6,8 @@ autoencoder would split the difference between the channels, and the alert would
 
 import numpy as np
 
-from oddwatch.detect.runtime import Singles
-from oddwatch.detect.vae4as import FEATURES
+from oddwatch.detectors.runtime import Singles
+from oddwatch.detectors.vae4as import FEATURES
 
 HIDDEN = np.array([0] * (FEATURES - 1) + [-2], np.float32)  # no real channel has a negative roughness
 SHARES = (0.2, 0.3, 0.15, 0.35)  # left whole, hidden, taken from another time, shifted

@@ -11,8 +11,8 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
 
-from oddwatch.detect.models import Sample
-from oddwatch.detect.steps import LIMIT
+from oddwatch.detectors.models import Sample
+from oddwatch.detectors.steps import LIMIT
 
 _templates: dict[str, onnx.ModelProto] = {}
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from oddwatch.detect.steps import Grid, Scaling, Stepper
-from oddwatch.detect.vae4as import DAY
-from oddwatch.readings import Floats, Readings
+from oddwatch.common.readings import Floats, Readings
+from oddwatch.detectors.steps import Grid, Scaling, Stepper
+from oddwatch.detectors.vae4as import DAY
 
 FEWEST_READINGS = 200
 MOST_CHANNELS = 64

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from oddwatch.detect.steps import LIMIT
+from oddwatch.detectors.steps import LIMIT
 
 BETA = 0.003  # weight of the KL term; the higher, the more latent dimensions collapse and carry nothing
 

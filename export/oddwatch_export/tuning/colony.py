@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddwatch.readings import Floats
+from oddwatch.common.readings import Floats
 
 Cost = Callable[[Floats], float]
 Map = Callable[[Cost, Iterable[Floats]], Iterable[float]]

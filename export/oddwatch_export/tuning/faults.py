@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.readings import Floats, Readings
+from oddwatch.common.readings import Floats, Readings
 
 SHORTEST, LONGEST = 30, 240  # readings in a fault
 SIZES = (0.3, 3.0)  # in usual ranges of the channel: from hardly findable to plain, so that a change can show

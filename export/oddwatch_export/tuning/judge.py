@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from oddwatch.common.readings import Readings
+from oddwatch.common.rules import Rules
 from oddwatch.engine import Engine
 from oddwatch.engine.trained import Trained
 from oddwatch.protocol.alerts import Alert
-from oddwatch.readings import Readings
-from oddwatch.rules import Rules
 from oddwatch_export.labels import Mark, marked, stretches
 from oddwatch_export.metrics import in_alarm, waking_rows, weeks
 from oddwatch_export.tuning.faults import Fault, inject

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddwatch.readings import Floats
+from oddwatch.common.readings import Floats
 
 
 def weighted_sum(table: ArrayLike, weights: ArrayLike | None = None) -> Floats:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from oddwatch.detect.oesnn import Settings
-from oddwatch.readings import Floats
+from oddwatch.common.readings import Floats
+from oddwatch.detectors.oesnn import Settings
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from oddwatch.detect.views import ONLINE
-from oddwatch.engine import Tuning
-from oddwatch.readings import Floats, Readings
-from oddwatch.text import duration
+from oddwatch.common.readings import Floats, Readings
+from oddwatch.common.text import duration
+from oddwatch.engine import ONLINE, Tuning
 from oddwatch_export.labels import Mark, marked
 from oddwatch_export.metrics import WEEK, weeks
 from oddwatch_export.tuning.colony import bee_colony

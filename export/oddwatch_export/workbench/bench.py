@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec import structs
 
-from oddwatch.config import Config
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.rules import ChannelRules, SensorRules
+from oddwatch.config.settings import Config
+from oddwatch.config.table_options import TableOptions
 from oddwatch.decode.settings import rules
 from oddwatch.engine import Trained, warm_up
-from oddwatch.errors import OddwatchError
-from oddwatch.rules import ChannelRules, SensorRules
-from oddwatch.table_options import TableOptions
 from oddwatch.tables import read_files
 from oddwatch.updates.signing import load_key
 from oddwatch_export.executor import Executor

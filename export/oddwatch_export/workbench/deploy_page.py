@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from nicegui import ui
 
-from oddwatch.errors import OddwatchError
-from oddwatch.text import duration
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import duration
 from oddwatch_export.fleet.push import WATCH, Parcel
 from oddwatch_export.gate import Verdict
 from oddwatch_export.text import count

@@ -8,8 +8,8 @@ from pathlib import Path
 from nicegui import run, ui
 from nicegui.elements.upload_files import FileUpload
 
-from oddwatch.errors import OddwatchError
-from oddwatch.table_options import DATE_ORDERS, TableOptions
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.table_options import DATE_ORDERS, TableOptions
 from oddwatch_export.workbench.bench import Bench
 from oddwatch_export.workbench.widgets import box, button, notice, scroll_to, sensor_address, text
 from oddwatch_export.workspace.workspace import FILES

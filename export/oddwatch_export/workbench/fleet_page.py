@@ -4,8 +4,8 @@ from typing import Any
 
 from nicegui import run, ui
 
+from oddwatch.common.text import duration, printable
 from oddwatch.protocol.control import NEEDS
-from oddwatch.text import duration, printable
 from oddwatch_export.fleet.view import NodeView
 from oddwatch_export.workbench.bench import SAMPLE, Bench
 from oddwatch_export.workbench.drop_zone import DropZone

@@ -4,9 +4,9 @@ import functools
 
 from nicegui import run, ui
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import duration, printable
 from oddwatch.protocol.alerts import Action, Feedback
-from oddwatch.text import duration, printable
 from oddwatch_export.fleet.feedback import send_feedback
 from oddwatch_export.labels import Verdict
 from oddwatch_export.metrics import NOT_SCORED

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 from oddwatch_export.executor import Cancelled
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.readings import Floats
+from oddwatch.common.readings import Floats
 
 Column = NDArray[np.floating[Any]]
 

@@ -10,8 +10,8 @@ import numpy as np
 from nicegui import run, ui
 from nicegui.elements import uplot
 
-from oddwatch.rules import ChannelRules
-from oddwatch.text import printable
+from oddwatch.common.rules import ChannelRules
+from oddwatch.common.text import printable
 from oddwatch_export.workbench.outline import Outline, in_view, usual_gap
 from oddwatch_export.workbench.recording import Recording
 from oddwatch_export.workspace.incidents import Incident

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import structs
 
+from oddwatch.common.readings import Readings
+from oddwatch.common.rules import Rules, SensorRules
 from oddwatch.engine import Engine, Trained, warm_up
 from oddwatch.protocol.alerts import Alert
-from oddwatch.readings import Readings
-from oddwatch.rules import Rules, SensorRules
 from oddwatch_export.executor import check
 from oddwatch_export.workbench.outline import Column
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from nicegui import run, ui
 
-from oddwatch.text import duration
+from oddwatch.common.text import duration
 from oddwatch_export.labels import Verdict
 from oddwatch_export.text import count
 from oddwatch_export.workbench.bench import MOST_SHOWN, Bench

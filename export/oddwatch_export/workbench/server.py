@@ -15,7 +15,7 @@ import uvicorn
 from fastapi import FastAPI
 from nicegui import app, ui
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 from oddwatch_export.workbench.bench import Bench
 from oddwatch_export.workbench.deploy_page import deploy_page
 from oddwatch_export.workbench.fleet_page import fleet_page

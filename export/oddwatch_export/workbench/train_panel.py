@@ -2,8 +2,8 @@
 
 from nicegui import ui
 
-from oddwatch.errors import OddwatchError
-from oddwatch.text import duration
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import duration
 from oddwatch_export.fleet.candidates import Candidate
 from oddwatch_export.metrics import WEEK
 from oddwatch_export.workbench.deploy_page import offer_push, save_bundle, tone_of

@@ -9,8 +9,8 @@ from urllib.parse import urlencode
 
 from nicegui import ui
 
-from oddwatch.errors import OddwatchError
-from oddwatch.text import printable
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import printable
 from oddwatch_export.workbench.bench import Bench
 from oddwatch_export.workbench.jobs import Job
 from oddwatch_export.workspace.workspace import FILES

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 
 FORMAT = 1
 NAME = "workspace.db"

@@ -4,7 +4,7 @@ import csv
 import re
 from pathlib import Path
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 from oddwatch.tables.writer import as_text, write_csv
 from oddwatch_export.workspace.workspace import Workspace
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import msgspec
 import numpy as np
 
+from oddwatch.common.readings import Readings
 from oddwatch.protocol.alerts import Alert
 from oddwatch.protocol.control import Answered, Cursor, Updates
-from oddwatch.readings import Readings
 from oddwatch_export.labels import Mark
 from oddwatch_export.workspace import database
 from oddwatch_export.workspace.incidents import Incident, gather, marks_of

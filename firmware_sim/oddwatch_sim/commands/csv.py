@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 from oddwatch.tables import write_csv
 from oddwatch_sim.commands.options import simulation_options
 from oddwatch_sim.simulation import Simulation

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import click
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 from oddwatch_sim.demo import story
 
 

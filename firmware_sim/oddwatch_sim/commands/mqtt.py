@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from oddwatch.commands.options import broker_options
-from oddwatch.config import BrokerConfig
+from oddwatch.config.settings import BrokerConfig
 from oddwatch_sim.commands.options import board_options, play, simulation_options
 from oddwatch_sim.links import MqttLink
 from oddwatch_sim.simulation import Simulation

@@ -12,7 +12,7 @@ from typing import IO, Any
 import click
 import msgspec
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 from oddwatch_sim.firmware import FORMATS, Board, Link
 from oddwatch_sim.machines import MACHINES
 from oddwatch_sim.script import parse_duration

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 from oddwatch_sim.broker import listening
 
 

@@ -14,12 +14,12 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import printable
 from oddwatch.protocol import control, topics
 from oddwatch.protocol.alerts import Alert, SensorStatus
 from oddwatch.protocol.status import Status
 from oddwatch.publish.link import Message
-from oddwatch.text import printable
 from oddwatch_sim.demo.plant import HERO, Plant
 from oddwatch_sim.demo.programs import Programs
 

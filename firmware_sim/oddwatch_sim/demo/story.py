@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 from rich.live import Live
 
-from oddwatch.config import BrokerConfig
+from oddwatch.config.settings import BrokerConfig
 from oddwatch.protocol.control import NEEDS
 from oddwatch.publish.link import Link, Message
 from oddwatch.updates.signing import create_key, public_key

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from oddwatch.config import Config
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
+from oddwatch.config.settings import Config
 from oddwatch.daemon.agent import open_agent
 from oddwatch.decode.settings import ChannelSettings, SensorSettings
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Readings
 from oddwatch.store.database import FORMAT
 
 LIMITED = {"tank": SensorSettings(channels={"level": ChannelSettings(max=100)})}

@@ -1,9 +1,9 @@
 import numpy as np
 
-from oddwatch.config import Config
+from oddwatch.common.readings import Readings
+from oddwatch.config.settings import Config
 from oddwatch.daemon.roster import ESTABLISHED, Roster
 from oddwatch.decode.settings import SensorSettings
-from oddwatch.readings import Readings
 
 
 def roster_for(**settings):

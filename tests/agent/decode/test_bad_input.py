@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oddwatch.common.readings import FAILED
 from oddwatch.decode import limits
-from oddwatch.readings import FAILED
 from support.decoding import NOW, Probe
 
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from oddwatch.common.readings import FAILED
 from oddwatch.decode.settings import ChannelSettings, SensorSettings
-from oddwatch.readings import FAILED
 from support.decoding import NOW, Probe
 
 VENUS = "N/c0619ab1f2e3"

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from oddwatch.common.readings import FAILED
 from oddwatch.decode.lines import LONG_LINE
 from oddwatch.decode.port import NOISE
 from oddwatch.decode.settings import ChannelSettings, SensorSettings
-from oddwatch.readings import FAILED
 from support.decoding import NOW, PORT, Probe
 
 PRINTED = {

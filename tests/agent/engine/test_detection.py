@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pytest
 
-from oddwatch.readings import FAILED, Readings
-from oddwatch.rules import Rules
+from oddwatch.common.readings import FAILED, Readings
+from oddwatch.common.rules import Rules
 from oddwatch_sim.signals import DAY, FAULTS, SHAPES, START, broken, healthy
 from oddwatch_sim.simulation import simulate
 from support.engine import noise, replay, row, series, story, waking

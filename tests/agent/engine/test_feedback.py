@@ -4,10 +4,10 @@ import math
 
 import pytest
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.rules import ChannelRules, Rules, SensorRules
 from oddwatch.engine import Engine
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol.alerts import Feedback
-from oddwatch.rules import ChannelRules, Rules, SensorRules
 from support.engine import noise, row, series, story, waking
 
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import ABSENT, FAILED, Readings
+from oddwatch.common.rules import ChannelRules, Rules, SensorRules
 from oddwatch.engine import Engine
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import ABSENT, FAILED, Readings
-from oddwatch.rules import ChannelRules, Rules, SensorRules
 from oddwatch_sim.simulation import simulate
 from support.engine import noise, replay, series
 

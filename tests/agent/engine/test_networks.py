@@ -4,8 +4,8 @@ import dataclasses
 
 import pytest
 
+from oddwatch.common.readings import ABSENT
 from oddwatch.engine import DETECTORS, Engine, Tuning
-from oddwatch.readings import ABSENT
 from oddwatch_sim.simulation import simulate
 from support.fleet import stored_pump
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from oddwatch.common.readings import FAILED
+from oddwatch.common.rules import ChannelRules, Rules, SensorRules
 from oddwatch.engine import Engine
-from oddwatch.readings import FAILED
-from oddwatch.rules import ChannelRules, Rules, SensorRules
 from oddwatch_sim.signals import DAY, healthy
 from support.engine import noise, replay, row, series, story
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import ABSENT, FAILED, Readings
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import ABSENT, FAILED, Readings
 from oddwatch.store import chunks
 from oddwatch.store import store as store_module
 from oddwatch.store.history import History

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import ABSENT, FAILED, Readings
+from oddwatch.config.table_options import TableOptions
 from oddwatch.decode.settings import ChannelSettings, SensorSettings
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import ABSENT, FAILED, Readings
-from oddwatch.table_options import TableOptions
 from oddwatch.tables import read_files, read_tables, write_csv
 
 FILES = Path(__file__).with_name("files")  # model-written, in the shapes of real exports

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from oddwatch.errors import OddwatchError
-from oddwatch.table_options import TableOptions
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.table_options import TableOptions
 from oddwatch.tables import read_files
 
 START = datetime(2026, 3, 12, 22, tzinfo=UTC)

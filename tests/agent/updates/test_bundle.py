@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oddwatch.detect.oesnn import Settings
+from oddwatch.common.errors import OddwatchError
+from oddwatch.detectors.oesnn import Settings
 from oddwatch.engine import Engine, Trained, Tuning
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol.control import LARGEST_BUNDLE
 from oddwatch.updates import bundle as module
 from oddwatch.updates.bundle import MANIFEST, TrainedOn, archive, pack, read_bundle, try_models, unpack

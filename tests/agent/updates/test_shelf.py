@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from oddwatch.common.errors import OddwatchError
 from oddwatch.engine import Trained
-from oddwatch.errors import OddwatchError
 from oddwatch.updates import selftest, shelf
 from oddwatch.updates.bundle import pack, unpack
 from oddwatch.updates.shelf import Shelf

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nacl.signing import SigningKey
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 from oddwatch.protocol.control import Order, Rollback
 from oddwatch.updates.signing import PURPOSE, Doorkeeper, Stale, load_key, public_key, sign, trusted_key
 from support.processes import run

@@ -1,6 +1,6 @@
 import pytest
 
-from oddwatch.config import BrokerConfig
+from oddwatch.config.settings import BrokerConfig
 from oddwatch_export.executor import Executor
 from oddwatch_export.fleet.conversation import Controller
 from oddwatch_export.fleet.serve import Server

@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oddwatch.config import BrokerConfig
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Readings
+from oddwatch.config.settings import BrokerConfig
 from oddwatch.protocol import control
 from oddwatch.protocol.control import Offer, Order, Part
 from oddwatch.publish.link import Message
-from oddwatch.readings import Readings
 from oddwatch.updates import installer
 from oddwatch.updates.signing import order_id, sign
 from oddwatch_export.executor import Cancelled

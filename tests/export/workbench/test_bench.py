@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from oddwatch.config import Config
+from oddwatch.common.rules import Rules
+from oddwatch.config.settings import Config
+from oddwatch.config.table_options import TableOptions
 from oddwatch.engine import Engine, Trained, Tuning
-from oddwatch.rules import Rules
-from oddwatch.table_options import TableOptions
 from oddwatch.tables import write_csv
 from oddwatch.updates.bundle import TrainedOn
 from oddwatch_export.executor import Executor

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from oddwatch.cli import main
-from oddwatch.readings import Readings
+from oddwatch.common.readings import Readings
 from oddwatch.tables import write_csv
 from support.fleet import PUMP, STORED
 

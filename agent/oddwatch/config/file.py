@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from oddwatch.config import PASSWORD_VARIABLE, Config
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.settings import PASSWORD_VARIABLE, Config
 
 LARGEST = 1_000_000
 

@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Meta, Struct, field
 
+from oddwatch.common.errors import OddwatchError
 from oddwatch.decode.settings import SensorSettings
-from oddwatch.errors import OddwatchError
 from oddwatch.protocol import topics
 
 PASSWORD_VARIABLE = "ODDWATCH_PASSWORD"

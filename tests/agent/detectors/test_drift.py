@@ -2,7 +2,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from oddwatch.detect.drift import EXPIRY, RUN, DriftMonitor, DriftSpec, ks_distance, ks_p_value
+from oddwatch.detectors.drift import EXPIRY, RUN, DriftMonitor, DriftSpec, ks_distance, ks_p_value
 
 EVEN = (np.arange(100) + 0.5) / 100
 SPEC = DriftSpec(100, 10_000, [EVEN.tolist()], [50.0], anomalies=[[9.0], [10.0]], distance=2.0)

@@ -6,12 +6,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.detect.cheb_ma import ChebMa, ChebMaSpec
-from oddwatch.detect.runtime import Graph
-from oddwatch.detect.steps import WINDOW, Grid, Stepper, place
-from oddwatch.detect.vae4as import Vae4as, Vae4asSpec
-from oddwatch.errors import OddwatchError
-from oddwatch.readings import Floats, Readings
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.readings import Floats, Readings
+from oddwatch.detectors.cheb_ma import ChebMa, ChebMaSpec
+from oddwatch.detectors.runtime import Graph
+from oddwatch.detectors.steps import WINDOW, Grid, Stepper, place
+from oddwatch.detectors.vae4as import Vae4as, Vae4asSpec
 
 DETECTORS = ("vae4as", "cheb_ma")
 TOLERANCE = 1e-4  # between torch's outputs and ONNX Runtime's, absolute plus relative

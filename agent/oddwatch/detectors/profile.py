@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.jit import step
+from oddwatch.common.jit import step
 
 BINS = 48
 

@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.detect.runtime import Singles
-from oddwatch.jit import kernel, step
-from oddwatch.readings import Floats
+from oddwatch.common.jit import kernel, step
+from oddwatch.common.readings import Floats
+from oddwatch.detectors.runtime import Singles
 
 WINDOW = 30  # steps: Cheb-MA's ten overlapping frames of 20, and the step that it forecasts
 LIMIT = 16.0  # spreads; beyond it a value is just "far out", so that no network overflows

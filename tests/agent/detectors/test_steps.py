@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oddwatch.detect.steps import LIMIT, WINDOW, Grid, Scaling, Stepper
-from oddwatch.readings import ABSENT, FAILED
+from oddwatch.common.readings import ABSENT, FAILED
+from oddwatch.detectors.steps import LIMIT, WINDOW, Grid, Scaling, Stepper
 
 STEADY = Scaling(centre=0.0, spread=100.0, patience=30.0, wander=0.0, pull=0.0)
 WANDERING = Scaling(centre=0.0, spread=1.0, patience=30.0, wander=0.9, pull=0.05)

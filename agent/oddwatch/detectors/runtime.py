@@ -5,7 +5,7 @@ import tempfile
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
 
 Singles = NDArray[np.float32]
 

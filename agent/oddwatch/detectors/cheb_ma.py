@@ -3,9 +3,9 @@
 import msgspec
 import numpy as np
 
-from oddwatch.detect.runtime import Graph, Singles
-from oddwatch.detect.steps import WINDOW, Positive, Rows, Steps, smooth
-from oddwatch.readings import Floats
+from oddwatch.common.readings import Floats
+from oddwatch.detectors.runtime import Graph, Singles
+from oddwatch.detectors.steps import WINDOW, Positive, Rows, Steps, smooth
 
 STRIDE = 2  # steps from one scored window to the next
 SMOOTHING = 0.4

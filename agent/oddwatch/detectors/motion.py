@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.detect.views import CYCLING, JUMP, LEVEL, NO_SCORE, NOISE, ROUGH, SHIFT, STAYS_HIGH, STAYS_LOW, STUCK
-from oddwatch.jit import step
-from oddwatch.readings import Floats
+from oddwatch.common.jit import step
+from oddwatch.common.readings import Floats
+from oddwatch.detectors.views import CYCLING, JUMP, LEVEL, NO_SCORE, NOISE, ROUGH, SHIFT, STAYS_HIGH, STAYS_LOW, STUCK
 
 # The moving averages: five of the value, two of the size of its steps, one of the distance from its partner.
 AVERAGE_SPANS = np.array([1, 4, 16, 64, 256, 8, 128, 32])

@@ -13,8 +13,8 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from oddwatch.jit import kernel, step
-from oddwatch.readings import Floats
+from oddwatch.common.jit import kernel, step
+from oddwatch.common.readings import Floats
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 

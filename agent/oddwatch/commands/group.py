@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from oddwatch.errors import OddwatchError
-from oddwatch.text import printable
+from oddwatch.common.errors import OddwatchError
+from oddwatch.common.text import printable
 
 
 class Commands(click.Group):

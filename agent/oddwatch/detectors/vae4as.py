@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.detect.drift import DriftMonitor, DriftSpec
-from oddwatch.detect.runtime import Graph, Singles
-from oddwatch.detect.steps import WINDOW, Positive, Rows, Steps, smooth
-from oddwatch.readings import Floats
+from oddwatch.common.readings import Floats
+from oddwatch.detectors.drift import DriftMonitor, DriftSpec
+from oddwatch.detectors.runtime import Graph, Singles
+from oddwatch.detectors.steps import WINDOW, Positive, Rows, Steps, smooth
 
 SPANS = (2, 8)  # a channel's part of the vector: its mean over this many steps, then its roughness
 FEATURES = len(SPANS) + 1

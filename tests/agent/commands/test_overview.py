@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 from rich.console import Console
 
-from oddwatch import overview as module
-from oddwatch.overview import Overview
+from oddwatch.commands import overview as module
+from oddwatch.commands.overview import Overview
 from oddwatch.publish.link import Message
 from support.docs import code_block
 from support.processes import run

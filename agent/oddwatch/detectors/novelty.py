@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.jit import step
-from oddwatch.readings import Floats
+from oddwatch.common.jit import step
+from oddwatch.common.readings import Floats
 
 SIZE = 4  # the first of the moving averages
 CAPACITY = 64

@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 
 def _cache_folder() -> Path:
     """Numba misses an edit to a callee or a constant in another file, so the folder is named after them all."""
-    package = Path(__file__).parent
-    sources = (path.read_bytes() for part in ("detect", "engine") for path in sorted((package / part).glob("*.py")))
+    package = Path(__file__).parents[1]
+    sources = (path.read_bytes() for part in ("detectors", "engine") for path in sorted((package / part).glob("*.py")))
     key = hashlib.sha256(b"".join(sources)).hexdigest()[:16]
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache / "oddwatch") / f"kernels-{key}"

@@ -7,12 +7,12 @@ import pytest
 from click.testing import CliRunner
 
 from oddwatch.commands.options import IDENTITY, SOURCES, STATE, config_options
-from oddwatch.config import BrokerConfig, Config
-from oddwatch.config_file import load_config
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.config.file import load_config
+from oddwatch.config.settings import BrokerConfig, Config
 from oddwatch.protocol import topics
 
-SAMPLE = Path(__file__).parents[2] / "systemd/oddwatch.toml"
+SAMPLE = Path(__file__).parents[3] / "systemd/oddwatch.toml"
 
 
 @pytest.fixture

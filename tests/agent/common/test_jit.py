@@ -4,8 +4,8 @@ import sys
 
 PROGRAM = """
 import numpy as np
-from oddwatch import jit
-from oddwatch.detect import oesnn
+from oddwatch.common import jit
+from oddwatch.detectors import oesnn
 
 def call():
     errors = np.empty(50)

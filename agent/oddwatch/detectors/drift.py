@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.readings import Floats
+from oddwatch.common.readings import Floats
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=2000)]
 

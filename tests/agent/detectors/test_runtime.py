@@ -7,8 +7,8 @@ import numpy as np
 import psutil
 import pytest
 
-from oddwatch.detect.runtime import Graph
-from oddwatch.errors import OddwatchError
+from oddwatch.common.errors import OddwatchError
+from oddwatch.detectors.runtime import Graph
 
 BUNDLE = Path(__file__).parents[2] / "stored" / "pump-1.bundle"
 WHOLE_AGENT = """

@@ -1,0 +1,1 @@
+"""What users set: in the config file, and with options."""
