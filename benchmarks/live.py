@@ -34,8 +34,8 @@ wall, monotonic = time.time(), time.monotonic
 began = monotonic()
 time.monotonic = functools.partial(lambda: began + {FASTER} * (monotonic() - began))
 time.time = functools.partial(lambda: wall + time.monotonic() - began)
-import oddwatch.publish.connect, oddwatch.sources.mqtt, oddwatch.common.worker
-oddwatch.publish.connect.PATIENCE = oddwatch.sources.mqtt.FROZEN_AFTER = oddwatch.common.worker.HUNG_AFTER = 1e5
+import oddwatch.mqtt.connect, oddwatch.sources.mqtt, oddwatch.common.worker
+oddwatch.mqtt.connect.PATIENCE = oddwatch.sources.mqtt.FROZEN_AFTER = oddwatch.common.worker.HUNG_AFTER = 1e5
 main()
 """
 

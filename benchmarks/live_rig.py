@@ -14,7 +14,7 @@ import numpy as np
 
 from oddwatch.common.readings import Readings
 from oddwatch.config.settings import BrokerConfig
-from oddwatch.publish.link import Link
+from oddwatch.mqtt.link import Link
 from oddwatch_sim.broker import free_port, listening
 
 ODDWATCH = [str(Path(sys.executable).with_name("oddwatch"))]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.config.settings import BrokerConfig
-from oddwatch.publish.link import Link
+from oddwatch.mqtt.link import Link
 
 BOOT_TIME = 0.3  # seconds; a reader empties the port's buffer just after opening it
 MOST_UNSENT = 500  # messages, past which a fast board waits for the broker

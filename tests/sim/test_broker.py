@@ -3,7 +3,7 @@ from paho.mqtt.client import Client, MQTTv5
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.config.settings import BrokerConfig
-from oddwatch.publish.connect import connect, log_in, new_client
+from oddwatch.mqtt.connect import connect, log_in, new_client
 from support.programs import needs_module
 from support.waiting import wait_for
 

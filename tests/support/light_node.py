@@ -10,10 +10,10 @@ from nacl.signing import SigningKey
 
 from oddwatch.config.settings import BrokerConfig
 from oddwatch.engine import Engine
+from oddwatch.mqtt.link import Link
 from oddwatch.protocol import control, topics
 from oddwatch.protocol.control import Part, Updates
 from oddwatch.protocol.status import Status
-from oddwatch.publish.link import Link
 from oddwatch.store import chunks
 from oddwatch.store.store import Store
 from oddwatch.updates.installer import Installer

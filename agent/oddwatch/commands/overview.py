@@ -11,10 +11,10 @@ from rich.table import Table
 from rich.text import Text
 
 from oddwatch.common.text import printable
+from oddwatch.mqtt.link import Link, Message
 from oddwatch.protocol import topics
 from oddwatch.protocol.alerts import Alert, SensorStatus
 from oddwatch.protocol.status import Status
-from oddwatch.publish.link import Link, Message
 
 MOST_TOPICS = 20_000
 LARGEST_MESSAGE = 65_536

@@ -29,7 +29,7 @@ def command(broker: BrokerConfig, node: str | None, once: bool) -> None:
     from rich.live import Live
 
     from oddwatch.commands.overview import Overview
-    from oddwatch.publish.link import Link
+    from oddwatch.mqtt.link import Link
 
     if node is not None:
         try:

@@ -1,8 +1,8 @@
 """Which services an agent runs."""
 
-from oddwatch.daemon.service import Host, Service
 from oddwatch.publish.home_assistant import HomeAssistant
 from oddwatch.publish.sensor_state import SensorStates
+from oddwatch.services.interface import Host, Service
 from oddwatch.updates.feedback import FeedbackService
 from oddwatch.updates.service import UpdatesService
 

@@ -17,15 +17,15 @@ from oddwatch.daemon.clock import Clock
 from oddwatch.daemon.drops import Drops
 from oddwatch.daemon.outage import BROKER
 from oddwatch.daemon.roster import Place, Roster
-from oddwatch.daemon.service import LocalCommand, Service
 from oddwatch.decode import settings
 from oddwatch.decode.decoder import Decoder
 from oddwatch.engine import Engine, warm_up
+from oddwatch.mqtt.link import Link
 from oddwatch.protocol import topics
 from oddwatch.protocol.alerts import Alert, moment
 from oddwatch.protocol.status import Report, Status
-from oddwatch.publish.link import Link
 from oddwatch.publish.outbox import Outbox
+from oddwatch.services.interface import LocalCommand, Service
 from oddwatch.store.history import History
 from oddwatch.store.store import Store
 

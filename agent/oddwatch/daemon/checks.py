@@ -12,8 +12,8 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.config.settings import BrokerConfig, Config
 from oddwatch.decode import settings
 from oddwatch.decode.decoder import Decoder
+from oddwatch.mqtt.link import Link, Message
 from oddwatch.protocol import topics
-from oddwatch.publish.link import Link, Message
 from oddwatch.publish.node_status import name_taken, other_node
 from oddwatch.sources.group import Sources
 from oddwatch.store import database

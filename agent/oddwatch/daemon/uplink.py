@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from oddwatch.config.settings import BrokerConfig
 from oddwatch.daemon.agent import Agent
+from oddwatch.mqtt.link import Link, Message
 from oddwatch.protocol import topics
-from oddwatch.publish.link import Link, Message
 from oddwatch.publish.node_status import NodeStatus, last_will
 
 MOST_REQUEST_BYTES = 8 << 20

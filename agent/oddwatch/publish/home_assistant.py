@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 
 from oddwatch.common.text import printable
-from oddwatch.daemon.service import Host
+from oddwatch.mqtt.link import Message
 from oddwatch.protocol import topics
 from oddwatch.protocol.alerts import Action, Feedback
-from oddwatch.publish.link import Message
 from oddwatch.publish.per_sensor import PerSensor
+from oddwatch.services.interface import Host
 
 SEEN = "home assistant seen"  # in the store, since it announces itself only as it connects
 

@@ -7,8 +7,8 @@ from queue import SimpleQueue
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily
 
-from oddwatch.daemon.service import Host, Service
 from oddwatch.protocol.status import Report, Status
+from oddwatch.services.interface import Host, Service
 
 PATIENCE = 9.0  # seconds; Prometheus gives up after 10
 

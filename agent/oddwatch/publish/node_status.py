@@ -5,10 +5,10 @@ import time
 
 import msgspec
 
+from oddwatch.mqtt.connect import Will
+from oddwatch.mqtt.link import Link, Message
 from oddwatch.protocol import topics
 from oddwatch.protocol.status import Status
-from oddwatch.publish.connect import Will
-from oddwatch.publish.link import Link, Message
 
 BUSY_REFRESH = 2.0
 IDLE_REFRESH = 60.0

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from oddwatch.publish.link import Link
+from oddwatch.mqtt.link import Link
 from oddwatch.store.store import MOST_ROWS, Row, Store
 
 WINDOW = 20

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
-from oddwatch.daemon.service import Host, Service
-from oddwatch.publish.link import Message
+from oddwatch.mqtt.link import Message
+from oddwatch.services.interface import Host, Service
 
 MOST_PER_POLL = 100  # Mosquitto drops what a subscriber is more than 1000 messages behind with
 

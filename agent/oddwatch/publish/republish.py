@@ -5,10 +5,10 @@ import math
 import msgspec
 
 from oddwatch.common.readings import Readings
+from oddwatch.mqtt.link import Link
 from oddwatch.protocol import topics
 from oddwatch.protocol.alerts import moment
 from oddwatch.protocol.status import Reading
-from oddwatch.publish.link import Link
 
 
 def republish(link: Link, node: str, readings: Readings) -> None:

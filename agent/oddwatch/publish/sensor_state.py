@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from oddwatch.daemon.service import Host
 from oddwatch.protocol import topics
 from oddwatch.protocol.alerts import Alert, SensorStatus
 from oddwatch.publish.per_sensor import PerSensor
+from oddwatch.services.interface import Host
 
 REFRESH = 30.0  # seconds between messages that only bring the count of readings up to date
 LOOKED_AT_PER_POLL = 10  # in turn, so that the cost does not grow with the number of sensors

@@ -18,8 +18,8 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.common.worker import Worker
 from oddwatch.config.settings import BrokerConfig
 from oddwatch.decode.limits import MAX_PAYLOAD
+from oddwatch.mqtt.connect import LONGEST_PAUSE, log_in, new_client
 from oddwatch.protocol import topics
-from oddwatch.publish.connect import LONGEST_PAUSE, log_in, new_client
 from oddwatch.sources.backlog import Backlog, Waiting
 
 log = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ import msgspec
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.text import duration, printable
-from oddwatch.daemon.service import Host, LocalCommand, Service
+from oddwatch.mqtt.link import Message
 from oddwatch.protocol import control, topics
 from oddwatch.protocol.alerts import Feedback, moment
 from oddwatch.protocol.control import Answered, FeedbackResult
-from oddwatch.publish.link import Message
+from oddwatch.services.interface import Host, LocalCommand, Service
 
 log = logging.getLogger(__name__)
 

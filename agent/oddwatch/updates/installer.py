@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 from oddwatch.common.errors import OddwatchError
-from oddwatch.daemon.service import Host
 from oddwatch.detectors.models import self_test
 from oddwatch.engine import Trained
 from oddwatch.protocol.control import Cursor, Page, Pull
+from oddwatch.services.interface import Host
 from oddwatch.store.store import LOGS
 from oddwatch.updates.bundle import Bundle, unpack
 from oddwatch.updates.selftest import try_in_child

@@ -16,13 +16,13 @@ from msgspec import Struct
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.worker import Worker
-from oddwatch.daemon.service import Host, LocalCommand, Service
 from oddwatch.engine import Trained
+from oddwatch.mqtt.link import Message
 from oddwatch.protocol import control
 from oddwatch.protocol.alerts import Alert
 from oddwatch.protocol.control import LARGEST_ORDER, Answered, Need, Part, Updates
 from oddwatch.protocol.status import Status
-from oddwatch.publish.link import Message
+from oddwatch.services.interface import Host, LocalCommand, Service
 from oddwatch.updates.bundle import read_bytes
 from oddwatch.updates.installer import Installer
 from oddwatch.updates.orders import Orders

@@ -12,9 +12,9 @@ from nacl.signing import SigningKey
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.text import duration
+from oddwatch.mqtt.link import Message
 from oddwatch.protocol import control, topics
 from oddwatch.protocol.control import Offer, Order, Part, Pull, Reply, Rollback
-from oddwatch.publish.link import Message
 from oddwatch.updates.signing import order_id, sign
 from oddwatch_export.executor import POLL, check
 from oddwatch_export.fleet.view import Fleet

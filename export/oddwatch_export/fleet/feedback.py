@@ -5,10 +5,10 @@ import queue
 import msgspec
 
 from oddwatch.common.errors import OddwatchError
+from oddwatch.mqtt.link import Link, Message
 from oddwatch.protocol import control, topics
 from oddwatch.protocol.alerts import Feedback
 from oddwatch.protocol.control import FeedbackResult
-from oddwatch.publish.link import Link, Message
 from oddwatch_export.fleet.conversation import check_node
 from oddwatch_export.fleet.view import Fleet
 

@@ -11,11 +11,11 @@ from typing import Any, Self
 import msgspec
 
 from oddwatch.config.settings import BrokerConfig
+from oddwatch.mqtt.link import Link, Message
 from oddwatch.protocol import control, topics
 from oddwatch.protocol.alerts import Alert, SensorStatus
 from oddwatch.protocol.control import Updates
 from oddwatch.protocol.status import Status
-from oddwatch.publish.link import Link, Message
 
 LARGEST_MESSAGE = 65_536
 MOST_TOPICS = 100_000

@@ -16,10 +16,10 @@ from rich.text import Text
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.text import printable
+from oddwatch.mqtt.link import Message
 from oddwatch.protocol import control, topics
 from oddwatch.protocol.alerts import Alert, SensorStatus
 from oddwatch.protocol.status import Status
-from oddwatch.publish.link import Message
 from oddwatch_sim.demo.plant import HERO, Plant
 from oddwatch_sim.demo.programs import Programs
 

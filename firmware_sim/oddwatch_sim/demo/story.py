@@ -9,8 +9,8 @@ from queue import SimpleQueue
 from rich.live import Live
 
 from oddwatch.config.settings import BrokerConfig
+from oddwatch.mqtt.link import Link, Message
 from oddwatch.protocol.control import NEEDS
-from oddwatch.publish.link import Link, Message
 from oddwatch.updates.signing import create_key, public_key
 from oddwatch_sim.broker import LOOPBACK, free_port
 from oddwatch_sim.demo.plant import HERO, Plant

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from oddwatch.commands import overview as module
 from oddwatch.commands.overview import Overview
-from oddwatch.publish.link import Message
+from oddwatch.mqtt.link import Message
 from support.docs import code_block
 from support.processes import run
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Readings
 from oddwatch.config.settings import BrokerConfig
+from oddwatch.mqtt.link import Message
 from oddwatch.protocol import control
 from oddwatch.protocol.control import Offer, Order, Part
-from oddwatch.publish.link import Message
 from oddwatch.updates import installer
 from oddwatch.updates.signing import order_id, sign
 from oddwatch_export.executor import Cancelled

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from oddwatch.common.worker import Worker
 from oddwatch.config.settings import Config
+from oddwatch.mqtt.link import Message
 from oddwatch.protocol.alerts import Alert
 from oddwatch.protocol.status import Status
-from oddwatch.publish.link import Message
 
 if TYPE_CHECKING:
     from oddwatch.engine import Engine

@@ -12,7 +12,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.worker import Worker
 from oddwatch.config.settings import BrokerConfig
-from oddwatch.publish.connect import LONGEST_PAUSE, PATIENCE, Will, connect
+from oddwatch.mqtt.connect import LONGEST_PAUSE, PATIENCE, Will, connect
 
 log = logging.getLogger(__name__)
 
