@@ -38,7 +38,7 @@ RUNS = 5
 MACHINES = ("pump", "cold_room", "motor")
 
 
-class Bench:
+class FleetBenchmark:
     def __init__(self, folder, stack, nodes):
         self.folder, self.stack, self.nodes = folder, stack, nodes
         self.numbers = itertools.count()
@@ -154,9 +154,9 @@ def main(arguments=None):
     if unknown := set(options.rows) - set(rows):
         parser.error(f"there is no row {unknown.pop()}")
     with tempfile.TemporaryDirectory(prefix="bench-") as folder, contextlib.ExitStack() as stack:
-        bench = Bench(Path(folder), stack, options.nodes)
+        benchmark = FleetBenchmark(Path(folder), stack, options.nodes)
         for row in options.rows or rows:
-            for measure, result in getattr(bench, row)():
+            for measure, result in getattr(benchmark, row)():
                 print(f"| {measure} | {result} |", flush=True)
 
 

@@ -40,7 +40,7 @@ main()
 """
 
 
-class Bench:
+class LiveBenchmark:
     def __init__(self, folder, port, bundle):
         self.folder, self.port, self.bundle = folder, port, bundle
         self._numbers = itertools.count()
@@ -219,11 +219,11 @@ def main(arguments=None):
         folder, bundle = Path(name).absolute(), options.bundle
         if not bundle and importlib.util.find_spec("torch"):
             bundle = train(options.save_bundle or folder / "bundle", port)
-        bench = Bench(folder, port, bundle)
-        with bench.agent():  # compiles the kernels
+        benchmark = LiveBenchmark(folder, port, bundle)
+        with benchmark.agent():  # compiles the kernels
             pass
         for row in options.rows or rows:
-            for measure, result in getattr(bench, row)():
+            for measure, result in getattr(benchmark, row)():
                 print(f"| {measure} | {result} |", flush=True)
 
 

@@ -1,4 +1,4 @@
-"""A node as a workstation meets it: the real order handler, store and shelf, with no sources and no working loop.
+"""A node as a workstation meets it: the real order handler and stores, with no sources and no working loop.
 
 Dozens fit in one process.
 """
@@ -16,10 +16,10 @@ from oddwatch.protocol.control import Part, Updates
 from oddwatch.protocol.status import Status
 from oddwatch.store import chunks
 from oddwatch.store.store import Store
+from oddwatch.updates.bundle_store import BundleStore
 from oddwatch.updates.installer import Installer
 from oddwatch.updates.orders import Orders
-from oddwatch.updates.shelf import Shelf
-from oddwatch.updates.signing import Doorkeeper, public_key
+from oddwatch.updates.signing import OrderVerifier, public_key
 
 KEY = SigningKey(bytes(32))
 
@@ -32,9 +32,9 @@ class LightNode:
         self.lose = []  # for each of its next messages, whether it gets lost
         self.host = SimpleNamespace(store=Store(folder), engine=Engine(name), save=lambda *_: None)
         self.record(*histories)
-        self.shelf = Shelf(folder)
-        installer = Installer(self.host, self.shelf, lambda call: call(), lambda _: self._announce())
-        self.orders = Orders(Doorkeeper(name, [public_key(key)]), installer, self._publish)
+        self.bundles = BundleStore(folder)
+        installer = Installer(self.host, self.bundles, lambda call: call(), lambda _: self._announce())
+        self.orders = Orders(OrderVerifier(name, [public_key(key)]), installer, self._publish)
         filters = control.orders(name), control.bundle_parts(name)
         self.link = Link(BrokerConfig(url=url), filters, self._take, self._announce)
 
@@ -52,7 +52,7 @@ class LightNode:
 
     @property
     def bundle(self):
-        return self.shelf.bundle
+        return self.bundles.bundle
 
     def record(self, *histories):
         for chunk in chunks.pack(histories):
@@ -75,7 +75,7 @@ class LightNode:
             self.link.publish(topic, payload, qos=0)
 
     def _announce(self):
-        active, trained = self.shelf.record.active, self.bundle.trained if self.bundle else ()
+        active, trained = self.bundles.index.active, self.bundle.trained if self.bundle else ()
         requests = {sensor: "first" for sensor in self.sensors if sensor not in trained}
         status, updates = Status(node=self.name, online=True, bundle=active), Updates(bundle=active, requests=requests)
         for topic, body in ((topics.status(self.name), status), (control.updates(self.name), updates)):

@@ -21,7 +21,8 @@ class RiggedAgent(Agent):
         super().__init__(log, *arguments, **options)
         self.orders = log.with_suffix(".order")
         self.command[:1] = [sys.executable, "-m", "support.rigged", str(self.orders), repr(constants or {})]
-        self.options["env"]["PYTHONPATH"] = str(Path(__file__).parents[1])
+        paths = [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]
+        self.options["env"]["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
     def do(self, statement):
         draft = self.orders.with_suffix(".draft")

@@ -31,8 +31,8 @@ def command(config: Config, seconds: float) -> None:
     from oddwatch.daemon.checks import check
 
     failed = False
-    for finding in check(config, seconds):
-        click.echo(f"{'ok' if finding.good else 'PROBLEM':<8}{printable(finding.text)}")
-        failed |= not finding.good
+    for result in check(config, seconds):
+        click.echo(f"{'ok' if result.good else 'PROBLEM':<8}{printable(result.text)}")
+        failed |= not result.good
     if failed:
         raise SystemExit(1)

@@ -16,7 +16,7 @@ from oddwatch.daemon.checkpoints import Checkpoints
 from oddwatch.daemon.clock import Clock
 from oddwatch.daemon.drops import Drops
 from oddwatch.daemon.outage import BROKER
-from oddwatch.daemon.roster import Place, Roster
+from oddwatch.daemon.sensor_table import SensorTable, TrackedSensor
 from oddwatch.decode import settings
 from oddwatch.decode.decoder import Decoder
 from oddwatch.engine import Engine, warm_up
@@ -51,7 +51,7 @@ class Agent:
         self.engine = Engine(config.node, settings.rules(config.sensors, config.sensitivity))
         self.history = History(store)
         self.checkpoints = Checkpoints(self.engine, store, self.history)
-        self.roster = Roster(config, self._drop_sensor)
+        self.sensor_table = SensorTable(config, self._drop_sensor)
         self.outbox = Outbox(store, topics.alerts(config.node), lambda: self.waker())
         self.open_incidents = store.get_json("open", dict[str, Alert]) or {}
         self.readings = 0
@@ -78,7 +78,9 @@ class Agent:
         self.checkpoints.restore()
         unheard = self.store.get_json("unheard", dict[str, float]) or {}
         for sensor in self.engine.status():
-            self.roster.seat(sensor.sensor, Place(sensor.channels, sensor.readings, -unheard.get(sensor.sensor, 0.0)))
+            self.sensor_table.add(
+                sensor.sensor, TrackedSensor(sensor.channels, sensor.readings, -unheard.get(sensor.sensor, 0.0))
+            )
         alerts = [alert for readings in self.checkpoints.missed() for alert in self._score(readings, record=False)]
         self.readings = 0
         known = {BROKER}
@@ -118,7 +120,7 @@ class Agent:
             self.tell_services(lambda service: service.on_alerts(alerts))
 
     def forget(self, sensor: str) -> None:
-        if sensor not in self.roster.places:
+        if sensor not in self.sensor_table.sensors:
             raise OddwatchError(f"There is no sensor {sensor!r}. `oddwatch status` lists the sensors.")
         self._drop_sensor(sensor)
         self.save([sensor])
@@ -136,7 +138,7 @@ class Agent:
         if lost := self.store.lost_rows + self.outbox.lost:
             dropped["history or alerts that waited too long for the disk or the broker"] = lost
         problems = [*self.problems(), *filter(None, [self.store.problem]), *self.drops.problems()]
-        problems += self.roster.unmatched_settings()
+        problems += self.sensor_table.unmatched_settings()
         if self.store.set_aside:
             problems.append(f"The state was damaged and began anew. The old one is kept as {self.store.set_aside}.")
         status = Status(
@@ -149,8 +151,8 @@ class Agent:
             readings=self.readings,
             dropped=sum(dropped.values()),
             dropped_by=dropped,
-            sensors=len(self.roster.places),
-            channels=self.roster.channels,
+            sensors=len(self.sensor_table.sensors),
+            channels=self.sensor_table.channels,
             incidents=len(self.open_incidents),
             outbox=len(self.outbox),
             recording=self.store.problem is None,
@@ -168,7 +170,10 @@ class Agent:
         """For `oddwatch status` when no agent runs, and for the next run."""
         self.report_is_stale = False
         self.store.put("report", self.report())
-        unheard = {sensor: round(self.roster.age - place.heard) for sensor, place in self.roster.places.items()}
+        unheard = {
+            sensor: round(self.sensor_table.age - tracked.heard)
+            for sensor, tracked in self.sensor_table.sensors.items()
+        }
         self.store.put("unheard", msgspec.json.encode(unheard))
 
     def carry_out(self, command: str, payload: bytes) -> bytes:
@@ -199,7 +204,7 @@ class Agent:
             self._blame(origin, error)
 
     def _score(self, readings: Readings, record: bool = True) -> list[Alert]:
-        admitted = self.roster.admit(readings)
+        admitted = self.sensor_table.admit(readings)
         if admitted is None or len(admitted.channels) < len(readings.channels):
             self.drops.count(readings.sensor, NO_ROOM, len(readings))
         if admitted is None:
@@ -224,7 +229,7 @@ class Agent:
 
     def _drop_sensor(self, sensor: str) -> None:
         alerts = self.engine.forget(sensor, self.now())
-        self.roster.remove(sensor)
+        self.sensor_table.remove(sensor)
         self.decoder.forget(sensor)
         self.checkpoints.unsaved.add(sensor)
         if alerts:

@@ -20,26 +20,26 @@ from oddwatch.store import database
 from oddwatch.updates.signing import trusted_key
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     good: bool
     text: str
 
 
-def check(config: Config, seconds: float) -> Iterator[Finding]:
-    yield Finding(True, f"The settings are valid. This node is called {config.node}.")
+def check(config: Config, seconds: float) -> Iterator[CheckResult]:
+    yield CheckResult(True, f"The settings are valid. This node is called {config.node}.")
     instance = None
     try:
         for key in config.trust:
             trusted_key(key)
         instance = _check_state(config)
-        yield Finding(True, f"The state can be kept in {config.state}.")
+        yield CheckResult(True, f"The state can be kept in {config.state}.")
     except OddwatchError as error:
-        yield Finding(False, str(error))
+        yield CheckResult(False, str(error))
     if config.broker:
         try:
             yield from _check_broker(config.broker, config.node, instance)
         except OddwatchError as error:
-            yield Finding(False, str(error))
+            yield CheckResult(False, str(error))
             config = msgspec.structs.replace(config, broker=None, topics=())
     yield from _check_sources(config, seconds)
 
@@ -54,21 +54,21 @@ def _check_state(config: Config) -> str | None:
     return found.hex() if found else None
 
 
-def _check_broker(broker: BrokerConfig, node: str, instance: str | None) -> Iterator[Finding]:
+def _check_broker(broker: BrokerConfig, node: str, instance: str | None) -> Iterator[CheckResult]:
     statuses: list[Message] = []
     with Link(broker, [topics.status(node)], statuses.append) as link:
-        yield Finding(True, f"Logged in to {broker}.")
+        yield CheckResult(True, f"Logged in to {broker}.")
         # Beside the alerts rather than among them, where a subscriber would take it for one.
         link.publish(topics.under(node, "check"), b"")
         link.flush()
-        yield from (Finding(False, problem) for problem in link.denied.values())
+        yield from (CheckResult(False, problem) for problem in link.denied.values())
         if not link.denied:
-            yield Finding(True, f"The broker accepted a message under {topics.under(node)}/.")
+            yield CheckResult(True, f"The broker accepted a message under {topics.under(node)}/.")
     if any(other_node(message, instance) for message in statuses):
-        yield Finding(False, name_taken(node))
+        yield CheckResult(False, name_taken(node))
 
 
-def _check_sources(config: Config, seconds: float) -> Iterator[Finding]:
+def _check_sources(config: Config, seconds: float) -> Iterator[CheckResult]:
     drops: Counter[tuple[str, str]] = Counter()
     decoder = Decoder(config.sensors, on_drop=lambda origin, cause: drops.update([(origin, cause)]))
     heard: set[str | None] = set()
@@ -86,14 +86,14 @@ def _check_sources(config: Config, seconds: float) -> Iterator[Finding]:
             settled = all(port.port in heard or port.problem for port in sources.serial) and not sources.unmatched
             if sources.tried and ((settled and not unmatched) or time.monotonic() >= deadline):
                 break
-        yield from (Finding(False, problem) for problem in sources.problems(patience=0) + unmatched)
+        yield from (CheckResult(False, problem) for problem in sources.problems(patience=0) + unmatched)
         for port in sources.serial:
             if port.port in heard:
-                yield Finding(True, f"Readings arrive on {port.port}.")
+                yield CheckResult(True, f"Readings arrive on {port.port}.")
             elif port.heard and not port.problem:
                 causes = [cause for (origin, cause), _ in drops.most_common() if origin == port.port]
                 cause = causes[0] if causes else "listen for longer with --for, or look at it with `oddwatch inspect`"
-                yield Finding(False, f"{port.port} sends data but no readings: {cause}")
+                yield CheckResult(False, f"{port.port} sends data but no readings: {cause}")
         if sources.mqtt:
             arriving = [each for each in sources.mqtt.filters if each not in sources.unmatched]
-            yield from (Finding(True, f"Messages arrive on {each}.") for each in arriving)
+            yield from (CheckResult(True, f"Messages arrive on {each}.") for each in arriving)

@@ -125,7 +125,7 @@ class Loop:
         batches = agent.decoder.drain()
         agent.take(batches)
         for readings in agent.decoder.drain_late():
-            if readings.sensor in agent.roster.places:
+            if readings.sensor in agent.sensor_table.sensors:
                 agent.history.add(readings)
         if agent.history.full:
             agent.save()
@@ -136,17 +136,17 @@ class Loop:
 
     def _tick(self, elapsed: float) -> None:
         agent, now = self.agent, self.agent.now()
-        agent.roster.age += elapsed
+        agent.sensor_table.age += elapsed
         mqtt = self.sources.mqtt
         unheard: list[str] = []
         if elapsed > STALL:  # it is we who were not listening
-            unheard = list(agent.roster.places)
+            unheard = list(agent.sensor_table.sensors)
             for thread in self.threads:
                 thread.excuse()
         elif mqtt and not mqtt.up:
-            unheard = [sensor for sensor in agent.roster.places if agent.decoder.port_of(sensor) is None]
+            unheard = [sensor for sensor in agent.sensor_table.sensors if agent.decoder.port_of(sensor) is None]
         agent.engine.excuse(unheard, now)
-        agent.roster.excuse(unheard, elapsed)
+        agent.sensor_table.excuse(unheard, elapsed)
         alerts = self.outage.update(not mqtt or mqtt.up, mqtt.problem if mqtt else None, min(elapsed, STALL), now)
         if alerts := alerts + agent.engine.tick(now):
             agent.save(alerts=alerts)
@@ -157,7 +157,7 @@ class Loop:
             systemd.notify("WATCHDOG=1")
 
     def _keep_records(self) -> None:
-        agent, age = self.agent, self.agent.roster.age
+        agent, age = self.agent, self.agent.sensor_table.age
         if not agent.link:
             agent.outbox.discard()
         if self.set_aside != agent.store.set_aside:
@@ -166,10 +166,10 @@ class Loop:
             agent.checkpoints.unsaved.update(agent.engine.sensors)
             agent.checkpoints.sweep_now()
         if agent.history.due:
-            for sensor in agent.roster.gone():
+            for sensor in agent.sensor_table.gone():
                 agent.forget(sensor)
             agent.history.flush()
-        agent.checkpoints.sweep_if_due(agent.roster.channels)
+        agent.checkpoints.sweep_if_due(agent.sensor_table.channels)
         if time.monotonic() - self.reported_at >= (STALL if agent.report_is_stale else min(age / 2, REPORT_AFTER)):
             self.reported_at = time.monotonic()
             agent.put_report()

@@ -12,10 +12,10 @@ from oddwatch.common.readings import ABSENT, FAILED, Floats, Readings
 from oddwatch.decode.cleaning import COLDEST_PROBE, Cleaner
 from oddwatch.decode.limits import LARGEST, MAX_CHANNELS, MAX_FIELDS
 from oddwatch.decode.naming import Channel
-from oddwatch.decode.timing import AHEAD, EARLIEST, PATIENCE, DeviceClock, Stale
+from oddwatch.decode.timing import AHEAD, EARLIEST, PATIENCE, DeviceClock, OutOfOrder
 
 
-class Sensor:
+class SensorBuffer:
     """Every row has a place for each channel that the sensor has had."""
 
     __slots__ = (
@@ -62,15 +62,17 @@ class Sensor:
 class Plan:
     """How readings of one shape, from one device, become a sensor's rows."""
 
-    __slots__ = ("_names", "_origin", "_pack", "_pick", "_spoke", "_width", "complete", "sensor")
+    __slots__ = ("_names", "_origin", "_pack", "_pending", "_pick", "_width", "complete", "sensor")
 
-    def __init__(self, sensor: Sensor, origin: str, channels: Sequence[Channel | None], spoke: list[Sensor]) -> None:
+    def __init__(
+        self, sensor: SensorBuffer, origin: str, channels: Sequence[Channel | None], pending: list[SensorBuffer]
+    ) -> None:
         """`channels` has an entry for each field: None for those to leave out."""
         self.sensor = sensor
         self.complete = sensor.widen(filter(None, channels))
         self._origin = origin
         self._names = [channel and channel.name for channel in channels]
-        self._spoke = spoke
+        self._pending = pending
         self._fit()
 
     def _fit(self) -> None:
@@ -98,9 +100,9 @@ class Plan:
         if own is not None and EARLIEST <= own <= arrival + AHEAD:
             clock = sensor.clocks.get(self._origin) or self._new_clock(arrival)
             verdict = clock.judge(own, row, arrival)
-            if isinstance(verdict, Stale):
-                if verdict is Stale.LATE:
-                    self._speak()
+            if isinstance(verdict, OutOfOrder):
+                if verdict is OutOfOrder.LATE:
+                    self._mark_pending()
                     sensor.late.append((own, row))
                 return
             if verdict >= sensor.last - PATIENCE:
@@ -108,14 +110,14 @@ class Plan:
         if time < sensor.last <= time + AHEAD:  # a longer step back is the host's clock, which the engine is to see
             time = sensor.last
         if not sensor.times:
-            self._speak()
+            self._mark_pending()
         sensor.last = time
         sensor.times.append(time)
         sensor.rows += row
 
-    def _speak(self) -> None:
+    def _mark_pending(self) -> None:
         if not (self.sensor.times or self.sensor.late):
-            self._spoke.append(self.sensor)
+            self._pending.append(self.sensor)
 
     def _new_clock(self, arrival: float) -> DeviceClock:
         sensor = self.sensor
@@ -125,7 +127,7 @@ class Plan:
         return clock
 
 
-def collect(sensors: list[Sensor]) -> list[Readings]:
+def collect(sensors: list[SensorBuffer]) -> list[Readings]:
     """Empty these sensors' rows. All go through NumPy together, since its cost is per call."""
     sensors = [sensor for sensor in sensors if sensor.times]
     if not sensors:
@@ -150,7 +152,7 @@ def collect(sensors: list[Sensor]) -> list[Readings]:
     return collected
 
 
-def collect_late(sensor: Sensor) -> Readings:
+def collect_late(sensor: SensorBuffer) -> Readings:
     times, rows = zip(*sorted(sensor.late), strict=True)
     sensor.late.clear()
     values = np.frombuffer(bytearray().join(rows)).reshape(len(rows), -1)

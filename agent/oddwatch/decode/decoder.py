@@ -8,10 +8,10 @@ from oddwatch.common.readings import Readings
 from oddwatch.decode import vendors
 from oddwatch.decode.collector import collect, collect_late
 from oddwatch.decode.documents import load
-from oddwatch.decode.formats import Record, from_json
+from oddwatch.decode.formats import ParsedRecord, from_json
 from oddwatch.decode.limits import LONG_NAME, MAX_NAME, MAX_PAYLOAD, MAX_TRACKED, Dropped
 from oddwatch.decode.lines import LineParser, NotText
-from oddwatch.decode.naming import BARE, place
+from oddwatch.decode.naming import BARE, destination
 from oddwatch.decode.port import NOISE, Gate, Splitter
 from oddwatch.decode.router import Router, Stream
 from oddwatch.decode.settings import Sensors
@@ -96,11 +96,11 @@ class Decoder:
                 self._on_drop(port, NOISE)
 
     def drain(self) -> list[Readings]:
-        """What has come since the last call: one Readings for each sensor that spoke."""
-        spoke = self._router.spoke
-        readings = collect(spoke)
-        self._late += [collect_late(sensor) for sensor in spoke if sensor.late]
-        spoke.clear()
+        """What has come since the last call: one Readings for each sensor that pending."""
+        pending = self._router.pending
+        readings = collect(pending)
+        self._late += [collect_late(sensor) for sensor in pending if sensor.late]
+        pending.clear()
         return readings
 
     def drain_late(self) -> list[Readings]:
@@ -112,7 +112,7 @@ class Decoder:
         known = self._router.sensors.get(sensor)
         if known and known.channels:
             return known.port
-        return next((port for port in self._ports if place(port, self._router.settings).sensor == sensor), None)
+        return next((port for port in self._ports if destination(port, self._router.settings).sensor == sensor), None)
 
     def resume(self, sensor: str, channels: Iterable[str], last_time: float | None) -> None:
         """Go on from an earlier run: these channels hold numbers, and readings before this time are late."""
@@ -163,7 +163,9 @@ class Decoder:
         except ValueError:
             pass
         parser = LineParser()
-        records: list[Record] = [record for line in payload.splitlines() for record in parser.parse(line, arrival)]
+        records: list[ParsedRecord] = [
+            record for line in payload.splitlines() for record in parser.parse(line, arrival)
+        ]
         return self._router.take_all(stream, records, arrival)
 
     def _new_topic(self, topic: str) -> Stream:
@@ -173,13 +175,13 @@ class Decoder:
             self._topics.clear()
         vendor = vendors.by_topic(topic)
         skip = vendors.look_up((vendor.skip if vendor else ()) + vendors.SKIP, topic)
-        if skip and skip != vendors.OWN and place(topic, self._router.settings).is_named:
+        if skip and skip != vendors.OWN and destination(topic, self._router.settings).is_named:
             skip = None
         stream = self._topics[topic] = Stream(topic, vendor=vendor, skip=skip)
         return stream
 
     def _new_port(self, port: str) -> tuple[Stream, Splitter, LineParser, Gate]:
-        where = place(port, self._router.settings)
+        where = destination(port, self._router.settings)
 
         def is_known(label: str) -> bool:
             channel, sensor = where.channel(label, None), self._router.sensors.get(where.sensor)

@@ -11,29 +11,29 @@ from oddwatch.decode.vendors import BATCHES
 _SENML_RELATIVE = 2**28  # a smaller time counts from now
 
 
-class Record(NamedTuple):
+class ParsedRecord(NamedTuple):
     leaves: dict[str, Any]
     device: tuple[str, ...] | None = None  # None: look for it, and for the time, among the leaves
     time: Any = None
 
 
-def from_json(document: Any, arrival: float) -> list[Record]:
+def from_json(document: Any, arrival: float) -> list[ParsedRecord]:
     if type(document) is dict:
         key = next((key for key in BATCHES if key in document and is_objects(document[key])), None)
         if key is None:
-            return [Record(walk(document))]
+            return [ParsedRecord(walk(document))]
         shared = {name: value for name, value in walk(document | {key: {}}).items() if type(value) is str}
-        return [Record(shared | walk(item)) for item in document[key]]
+        return [ParsedRecord(shared | walk(item)) for item in document[key]]
     if is_objects(document):
         if any(("n" in item or "bn" in item) and ("v" in item or "s" in item) for item in document):
             return _senml(document, arrival)
-        return [Record(walk(item)) for item in document]
+        return [ParsedRecord(walk(item)) for item in document]
     if type(document) is list:
-        return [Record(walk({str(i): item for i, item in enumerate(document)}))]
-    return [Record({BARE: document})]
+        return [ParsedRecord(walk({str(i): item for i, item in enumerate(document)}))]
+    return [ParsedRecord({BARE: document})]
 
 
-def _senml(pack: list[dict[str, Any]], arrival: float) -> list[Record]:
+def _senml(pack: list[dict[str, Any]], arrival: float) -> list[ParsedRecord]:
     """RFC 8428: a base field holds for all later records, and is added to theirs."""
     base: dict[str, Any] = {"bn": "", "bt": 0, "bv": 0}
     by_time: dict[float, dict[str, Any]] = {}
@@ -48,7 +48,7 @@ def _senml(pack: list[dict[str, Any]], arrival: float) -> list[Record]:
         by_time.setdefault(time, {})[str(name)] = value
     only_now = list(by_time) == [0]
     return [
-        Record(leaves, (), None if only_now else time if time >= _SENML_RELATIVE else arrival + time)
+        ParsedRecord(leaves, (), None if only_now else time if time >= _SENML_RELATIVE else arrival + time)
         for time, leaves in by_time.items()
     ]
 
@@ -64,7 +64,7 @@ _TAGS = re.compile(rf"(?:^|,{_TAG}=)({_TAG})")
 _SORTABLE = re.compile(rf",{_TAG}={_TAG}")
 
 
-def from_influx(line: str) -> Record | None:
+def from_influx(line: str) -> ParsedRecord | None:
     match = _LINE.fullmatch(line)
     if match is None:
         return None
@@ -73,7 +73,7 @@ def from_influx(line: str) -> Record | None:
     series = series[: len(series) - sum(map(len, tags))] + "".join(sorted(tags))
     fields = _FIELDS.findall(match["fields"])
     leaves = {_unescape(name): from_text(number or failed) for name, number, failed in fields if number or failed}
-    return Record(leaves, tuple(map(_unescape, _TAGS.findall(series))), match["time"])
+    return ParsedRecord(leaves, tuple(map(_unescape, _TAGS.findall(series))), match["time"])
 
 
 def _unescape(text: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from oddwatch.decode import printed
 from oddwatch.decode.documents import load
-from oddwatch.decode.formats import Record, from_influx, from_json
+from oddwatch.decode.formats import ParsedRecord, from_influx, from_json
 from oddwatch.decode.limits import MAX_LINE, Dropped
 from oddwatch.decode.vendors import NOT_READINGS
 
@@ -41,7 +41,7 @@ class LineParser:
         self._header: tuple[str, ...] = ()
         self._maybe_header: tuple[str, ...] | None = None
 
-    def parse(self, data: bytes, arrival: float) -> list[Record]:
+    def parse(self, data: bytes, arrival: float) -> list[ParsedRecord]:
         if len(data) > MAX_LINE:
             raise Dropped(LONG_LINE)
         line, stamp = as_text(data), None
@@ -64,7 +64,7 @@ class LineParser:
             line, stamp = printed.strip_stamp(line)
         self.kind = "labelled"
         leaves = printed.pairs(line) if ":" in line or "=" in line else self._unlabelled(line, stamp is not None)
-        return [Record(leaves, None, stamp)] if leaves else []
+        return [ParsedRecord(leaves, None, stamp)] if leaves else []
 
     def _unlabelled(self, line: str, stamped: bool) -> dict[str, Any]:
         cells = printed.split_cells(line)

@@ -17,7 +17,7 @@ class Channel:
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Destination:
     """Where the fields of one origin go. An origin is a topic, a device on a topic, a port or a file's series."""
 
     origin: str
@@ -41,15 +41,15 @@ class Place:
         return SWITCHED_OFF if False in (channel.watch, self.settings.watch) else default
 
 
-def place(origin: str, sensors: Sensors) -> Place:
+def destination(origin: str, sensors: Sensors) -> Destination:
     """An exact name wins over a filter, and an earlier filter over a later one."""
     patterns = {name: [s.origins] if isinstance(s.origins, str) else list(s.origins) for name, s in sensors.items()}
     exact = [name for name, group in patterns.items() if origin in (group or [name])]
     wild = (name for name, group in patterns.items() if any(_matches(pattern, origin) for pattern in group))
     name = exact[0] if exact else next(wild, None)
     if name is None:
-        return Place(origin, origin, sensors.get(origin, SensorSettings()))
-    return Place(origin, name, sensors[name], _member(origin, patterns[name]), is_named=bool(exact))
+        return Destination(origin, origin, sensors.get(origin, SensorSettings()))
+    return Destination(origin, name, sensors[name], _member(origin, patterns[name]), is_named=bool(exact))
 
 
 def _matches(pattern: str, origin: str) -> bool:

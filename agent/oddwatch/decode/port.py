@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Collection, Iterator
 
-from oddwatch.decode.formats import Record
+from oddwatch.decode.formats import ParsedRecord
 from oddwatch.decode.limits import MAX_CHANNELS, MAX_LINE
 from oddwatch.decode.lines import LONG_LINE, NotText, as_text
 from oddwatch.decode.printed import DAMAGED
@@ -16,7 +16,7 @@ QUIET = 0.1  # a port that was silent this long after opening was not in the mid
 _COUNTING = 12  # lines in which a first column must rise to be taken for a counter
 _RIVAL = 10  # sightings of a shape that looks like a damaged form of a trusted one
 
-Held = list[tuple[Record, float]]
+Held = list[tuple[ParsedRecord, float]]
 
 
 class Splitter:
@@ -62,10 +62,10 @@ class Gate:
         self._is_known = is_known  # whether the config or an earlier run vouches for a label
         self._labels: set[str] = set()
         self._columns: tuple[str, ...] = ()
-        self._held: dict[tuple[str, ...], list[tuple[int, Record, float]]] = {}
+        self._held: dict[tuple[str, ...], list[tuple[int, ParsedRecord, float]]] = {}
         self.lines = 0
 
-    def admit(self, record: Record, columns: bool, arrival: float) -> Held:
+    def admit(self, record: ParsedRecord, columns: bool, arrival: float) -> Held:
         """For a line whose shape is not `trusted`: the lines that can be used now."""
         shape = tuple(record.leaves)
         labels = list(numbers_of(record.leaves))

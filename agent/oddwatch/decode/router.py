@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oddwatch.decode import vocabulary
-from oddwatch.decode.collector import Plan, Sensor
-from oddwatch.decode.formats import Record
+from oddwatch.decode.collector import Plan, SensorBuffer
+from oddwatch.decode.formats import ParsedRecord
 from oddwatch.decode.limits import LONG_NAME, MAX_CHANNELS, MAX_NAME, MAX_TRACKED, Dropped
-from oddwatch.decode.naming import BARE, Channel, place
+from oddwatch.decode.naming import BARE, Channel, destination
 from oddwatch.decode.settings import Sensors
 from oddwatch.decode.shapes import Shape, find_shape, why_unwatched
 from oddwatch.decode.timing import own_time
@@ -40,8 +40,8 @@ class Stream:
 class Router:
     def __init__(self, settings: Sensors, on_drop: Callable[[str, str], object], keep_unwatched: bool) -> None:
         self.settings = settings
-        self.sensors: dict[str, Sensor] = {}
-        self.spoke: list[Sensor] = []
+        self.sensors: dict[str, SensorBuffer] = {}
+        self.pending: list[SensorBuffer] = []
         self._on_drop = on_drop
         self._keep_unwatched = keep_unwatched
         self._planned = 0
@@ -52,11 +52,11 @@ class Router:
         """The common case of `take`: all fields are numbers, their shape is known and they name no device."""
         shape = stream.shapes.get(tuple(numbers))
         if shape is None or (plan := shape.plans.get(())) is None or not plan.complete:
-            return self.take(stream, Record(numbers), arrival)
+            return self.take(stream, ParsedRecord(numbers), arrival)
         plan.add(numbers.values(), own_time(numbers[shape.time]) if shape.time else None, arrival)
         return True
 
-    def take(self, stream: Stream, record: Record, arrival: float) -> bool:
+    def take(self, stream: Stream, record: ParsedRecord, arrival: float) -> bool:
         """True if it gave a reading."""
         leaves, device, stamp = record
         numbers = leaves if all_plain(leaves) else numbers_of(leaves)
@@ -79,19 +79,19 @@ class Router:
         plan.add(numbers.values(), own_time(stamp), arrival)
         return True
 
-    def take_all(self, stream: Stream, records: list[Record], arrival: float) -> bool:
+    def take_all(self, stream: Stream, records: list[ParsedRecord], arrival: float) -> bool:
         """A batch may come newest first."""
         if len(records) > 1:
             records = sorted(records, key=lambda record: self._time(stream, record, arrival) or math.inf)
         return sum(self.take(stream, record, arrival) for record in records) > 0
 
-    def sensor(self, name: str) -> Sensor:
+    def sensor(self, name: str) -> SensorBuffer:
         if name not in self.sensors:
             if len(self.sensors) >= MAX_TRACKED:
                 ranked = sorted(self.sensors.values(), key=lambda known: -known.count - len(known.times))
                 self.sensors = {known.name: known for known in ranked[: MAX_TRACKED * 3 // 4]}
                 self.drop_plans()
-            self.sensors[name] = Sensor(name)
+            self.sensors[name] = SensorBuffer(name)
         return self.sensors[name]
 
     def drop_plans(self) -> None:
@@ -101,7 +101,7 @@ class Router:
         self._with_blanks.clear()
         self._planned = 0
 
-    def _time(self, stream: Stream, record: Record, arrival: float) -> float | None:
+    def _time(self, stream: Stream, record: ParsedRecord, arrival: float) -> float | None:
         if record.device is not None:
             return own_time(record.time)
         shape = self._shape(stream, record.leaves, (*record.leaves, None), arrival)
@@ -134,7 +134,7 @@ class Router:
 
     def _plan(self, stream: Stream, shape: Shape, device: tuple[Any, ...], numbers: dict[str, float]) -> Plan | None:
         origin = _origin(stream.name, device)
-        where = place(origin, self.settings)
+        where = destination(origin, self.settings)
         known = self.sensors.get(where.sensor)
         channels: list[Channel | None] = []
         numeric = []
@@ -154,7 +154,7 @@ class Router:
             return None
         sensor = self.sensor(where.sensor)
         sensor.port = stream.name if stream.is_port else None
-        plan = Plan(sensor, origin, channels, self.spoke)
+        plan = Plan(sensor, origin, channels, self.pending)
         if first_numbers := (sensor.channels.keys() & numeric) - sensor.numeric:
             sensor.numeric |= first_numbers
             while self._with_blanks:

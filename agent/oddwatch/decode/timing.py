@@ -14,7 +14,7 @@ PATIENCE = 60.0  # for how long only late readings may arrive before the device'
 _EPOCH = re.compile(r"[0-9]{10,19}(\.[0-9]*)?")
 
 
-class Stale(Enum):
+class OutOfOrder(Enum):
     LATE = auto()
     DUPLICATE = auto()
 
@@ -47,7 +47,7 @@ class DeviceClock:
         self._stale_since = 0.0
         self._coarse = False  # its clock ticks more slowly than it reports, so equal readings can share a time
 
-    def judge(self, own: float, row: bytes, arrival: float) -> float | Stale:
+    def judge(self, own: float, row: bytes, arrival: float) -> float | OutOfOrder:
         mark = own, hash(row)
         if own > self._latest:
             self._recent.append(mark)
@@ -57,13 +57,13 @@ class DeviceClock:
         if self._stale > 2 and abs(arrival - self._stale_since) > PATIENCE:
             return arrival
         if mark in self._recent and (own < self._latest or (mark == self._newest and not self._coarse)):
-            return Stale.DUPLICATE
+            return OutOfOrder.DUPLICATE
         self._recent.append(mark)
         if not self._stale:
             self._stale_since = arrival
         self._stale += 1
         if own < self._latest:
-            return Stale.LATE
+            return OutOfOrder.LATE
         self._coarse |= self._newest not in (None, mark)
         self._newest = mark
         return own

@@ -20,7 +20,7 @@ from oddwatch.config.table_options import TableOptions
 from oddwatch.decode import vocabulary
 from oddwatch.decode.cleaning import Cleaner
 from oddwatch.decode.limits import LARGEST, Dropped
-from oddwatch.decode.naming import BARE, place
+from oddwatch.decode.naming import BARE, destination
 from oddwatch.decode.settings import Sensors
 from oddwatch.tables.columns import ColumnReader, Columns
 from oddwatch.tables.layout import find_layout
@@ -172,7 +172,7 @@ def _numeric(readings: Readings, columns: Columns) -> Readings:
 
 
 def _apply_settings(readings: Readings, sensors: Sensors) -> Series:
-    where = place(readings.sensor, sensors)
+    where = destination(readings.sensor, sensors)
     channels = [
         where.channel(name, _why_unwatched(name, readings.sensor, readings.values[:, i]))
         for i, name in enumerate(readings.channels)

@@ -12,8 +12,8 @@ from oddwatch.protocol.control import Cursor, Page, Pull
 from oddwatch.services.interface import Host
 from oddwatch.store.store import LOGS
 from oddwatch.updates.bundle import Bundle, unpack
+from oddwatch.updates.bundle_store import BundleStore
 from oddwatch.updates.selftest import try_in_child
-from oddwatch.updates.shelf import Shelf
 
 log = logging.getLogger(__name__)
 
@@ -30,31 +30,31 @@ class OnLoop(Protocol):
 
 
 class Installer:
-    def __init__(self, host: Host, shelf: Shelf, on_loop: OnLoop, swapped: Callable[[set[str]], Any]) -> None:
+    def __init__(self, host: Host, bundles: BundleStore, on_loop: OnLoop, swapped: Callable[[set[str]], Any]) -> None:
         """`swapped` is called on the loop, with the sensors that a new bundle changed, once all of it runs."""
-        self._host, self._shelf, self._on_loop, self._swapped = host, shelf, on_loop, swapped
-        self._trained = shelf.bundle.trained if shelf.bundle else {}
+        self._host, self._bundles, self._on_loop, self._swapped = host, bundles, on_loop, swapped
+        self._trained = bundles.bundle.trained if bundles.bundle else {}
 
     @property
     def active(self) -> str | None:
-        return self._shelf.record.active
+        return self._bundles.index.active
 
     def holds(self, sha256: str) -> bool:
-        return self.active is not None and self._shelf.sha256 == sha256
+        return self.active is not None and self._bundles.sha256 == sha256
 
     def install(self, content: bytes) -> None:
         bundle = unpack(content)
         if bundle.id != self.active:
-            try_in_child(content, bundle, self._shelf.bundle)
+            try_in_child(content, bundle, self._bundles.bundle)
             _load_libraries(bundle)
-            self._shelf.install(content, bundle)
+            self._bundles.install(content, bundle)
             self._swap()
             log.info("The bundle %s is active, on probation.", bundle.id)
 
     def roll_back(self, bundle: str, reason: str) -> None:
-        last = self._shelf.record.rolled_back
+        last = self._bundles.index.rolled_back
         if bundle == self.active:
-            self._shelf.roll_back(reason)
+            self._bundles.roll_back(reason)
             self._swap()
         elif not (last and last.bundle == bundle):
             raise OddwatchError(f"The node runs {self.active or 'no bundle'}, not {bundle}. Nothing is changed.")
@@ -82,7 +82,7 @@ class Installer:
 
     def _swap(self) -> None:
         """Each sensor changes over between two of its readings, and the loop is never held for long."""
-        new = self._shelf.bundle.trained if self._shelf.bundle else {}
+        new = self._bundles.bundle.trained if self._bundles.bundle else {}
         changed = sorted(sensor for sensor in {*self._trained, *new} if self._trained.get(sensor) != new.get(sensor))
         for start in range(0, len(changed), AT_A_TIME):
             sensors = changed[start : start + AT_A_TIME]

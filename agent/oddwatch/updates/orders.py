@@ -14,7 +14,7 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.common.text import printable
 from oddwatch.protocol import control
 from oddwatch.protocol.control import LARGEST_BUNDLE, PART, Offer, Page, Part, Pull, Reply, Rollback
-from oddwatch.updates.signing import Doorkeeper, Stale, order_id
+from oddwatch.updates.signing import OrderVerifier, StaleOrder, order_id
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +43,8 @@ class _Transfer:
 
 
 class Orders:
-    def __init__(self, doorkeeper: Doorkeeper, node: Node, publish: Callable[[str, bytes], object]) -> None:
-        self.doorkeeper = doorkeeper
+    def __init__(self, verifier: OrderVerifier, node: Node, publish: Callable[[str, bytes], object]) -> None:
+        self.verifier = verifier
         self.refused: str | None = None
         self._node = node
         self._publish = publish
@@ -55,7 +55,7 @@ class Orders:
     def on_order(self, payload: bytes) -> None:
         order = order_id(payload)
         try:
-            action = self.doorkeeper.admit(payload).action
+            action = self.verifier.verify(payload).action
             self._latest = order
             match action:
                 case Offer() as offer:
@@ -65,7 +65,7 @@ class Orders:
                     self._reply(order, "done")
                 case Pull() as pull:
                     self._send(order, msgspec.msgpack.encode(self._node.page(pull)))
-        except Stale as stale:
+        except StaleOrder as stale:
             # No news: a workstation opens with 0 to learn the counter, and repeats itself while we are busy; and two
             # that pull at once overtake each other.
             if stale.order.counter and order != self._latest and not isinstance(stale.order.action, Pull):
@@ -123,7 +123,7 @@ class Orders:
         self._reply(order, "done", size=len(page))
         for offset in range(0, len(page), PART):
             part = Part(bytes.fromhex(order), offset, page[offset : offset + PART])
-            self._publish(control.history_parts(self.doorkeeper.node), part.encode())
+            self._publish(control.history_parts(self.verifier.node), part.encode())
 
     def _refuse(self, order: str, reason: str) -> None:
         self._note(reason)
@@ -136,5 +136,5 @@ class Orders:
             log.warning("An order is refused. %s", printable(self.refused))
 
     def _reply(self, order: str, state: control.Stage, **details: Any) -> None:
-        reply = Reply(order, self.doorkeeper.counter, state, bundle=self._node.active, **details)
-        self._publish(control.replies(self.doorkeeper.node), msgspec.json.encode(reply))
+        reply = Reply(order, self.verifier.counter, state, bundle=self._node.active, **details)
+        self._publish(control.replies(self.verifier.node), msgspec.json.encode(reply))

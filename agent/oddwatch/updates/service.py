@@ -24,12 +24,12 @@ from oddwatch.protocol.control import LARGEST_ORDER, Answered, Need, Part, Updat
 from oddwatch.protocol.status import Status
 from oddwatch.services.interface import Host, LocalCommand, Service
 from oddwatch.updates.bundle import read_bytes
+from oddwatch.updates.bundle_store import BundleStore
 from oddwatch.updates.installer import Installer
 from oddwatch.updates.orders import Orders
 from oddwatch.updates.probation import Probation
 from oddwatch.updates.requests import requests
-from oddwatch.updates.shelf import Shelf
-from oddwatch.updates.signing import Doorkeeper
+from oddwatch.updates.signing import OrderVerifier
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ CRASH_LOG = "crash.log"
 
 
 class Memory(Struct):
-    """What outlasts a restart, besides the shelf."""
+    """What outlasts a restart, besides the bundles."""
 
     bundle: str | None = None  # the one that the rest is about
     probation: Probation | None = None
@@ -54,16 +54,16 @@ class UpdatesService(Service):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._node = host.config.node
-        doorkeeper = Doorkeeper(self._node, host.config.trust)
-        self._shelf = Shelf(host.config.state)
+        verifier = OrderVerifier(self._node, host.config.trust)
+        self._bundles = BundleStore(host.config.state)
         self._memory = Memory()
         with contextlib.suppress(ValueError, msgspec.DecodeError):
             self._memory = msgspec.json.decode(host.store.get("updates") or b"{}", type=Memory)
         self._blame_crash()
-        host.engine.install(self._shelf.bundle.trained if self._shelf.bundle else {})
-        self._bundle, self._record = self._shelf.bundle, self._shelf.record  # the shelf is ahead during a swap
-        self._installer = Installer(host, self._shelf, self._on_loop, self._swapped)
-        self._orders = Orders(doorkeeper, self._installer, functools.partial(host.publish, qos=0))
+        host.engine.install(self._bundles.bundle.trained if self._bundles.bundle else {})
+        self._bundle, self._index = self._bundles.bundle, self._bundles.index  # the bundles is ahead during a swap
+        self._installer = Installer(host, self._bundles, self._on_loop, self._swapped)
+        self._orders = Orders(verifier, self._installer, functools.partial(host.publish, qos=0))
         self._thread = Worker("updates", self._work)
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
         self._calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
@@ -85,7 +85,7 @@ class UpdatesService(Service):
         return (self._thread,)
 
     def start(self) -> None:
-        if self._memory.bundle != self._record.active:  # it was stopped in mid-swap, or rolled back as it started
+        if self._memory.bundle != self._index.active:  # it was stopped in mid-swap, or rolled back as it started
             self._swapped(set(self._bundle.trained if self._bundle else ()))
         with contextlib.suppress(OSError):
             faulthandler.enable((self.host.config.state / CRASH_LOG).open("w"))
@@ -128,10 +128,10 @@ class UpdatesService(Service):
         self._publish()
 
     def report(self, status: Status) -> None:
-        status.bundle = self._record.active
-        if self._shelf.problem:
-            status.problems.append(self._shelf.problem)
-        if last := self._record.rolled_back:
+        status.bundle = self._index.active
+        if self._bundles.problem:
+            status.problems.append(self._bundles.problem)
+        if last := self._index.rolled_back:
             status.rolled_back = f"{last.bundle}: {last.reason}"
 
     def _work(self) -> None:
@@ -162,12 +162,12 @@ class UpdatesService(Service):
         return future.result()
 
     def _swapped(self, changed: set[str]) -> None:
-        self._bundle, self._record = self._shelf.bundle, self._shelf.record
+        self._bundle, self._index = self._bundles.bundle, self._bundles.index
         memory = self._memory
         # What had not finished its probation stays on it, if the new bundle carries it over.
         unproven = changed | set(memory.probation.began if memory.probation else ())
         began = {name: self._readings(name) for name in unproven if self._bundle and name in self._bundle.trained}
-        memory.bundle, memory.probation = self._record.active, Probation(began) if began else None
+        memory.bundle, memory.probation = self._index.active, Probation(began) if began else None
         memory.answered -= changed
         self._counted, self._reviewed_readings = time.monotonic(), -1
         self._remember()
@@ -193,7 +193,7 @@ class UpdatesService(Service):
             self._remember()
 
     def _watch_probation(self) -> None:
-        probation, active, engine = self._memory.probation, self._record.active, self.host.engine
+        probation, active, engine = self._memory.probation, self._index.active, self.host.engine
         if not (probation and active) or (self._rollback and not self._rollback.done()):
             return
         if reason := probation.failure(engine.model_errors(), engine.sensor_status):
@@ -214,9 +214,9 @@ class UpdatesService(Service):
                 log.error(
                     "The last run crashed. Its trace is in %s.", path.replace(path.with_name(f"last-{CRASH_LOG}"))
                 )
-                active = self._shelf.record.active
+                active = self._bundles.index.active
                 if active and (self._memory.probation or self._memory.bundle != active):
-                    self._shelf.roll_back("The agent crashed or hung while the bundle was on probation.")
+                    self._bundles.roll_back("The agent crashed or hung while the bundle was on probation.")
 
     def _review(self) -> None:
         self._reviewed = time.monotonic()
@@ -230,12 +230,12 @@ class UpdatesService(Service):
 
     def _publish(self) -> None:
         updates = Updates(
-            bundle=self._record.active,
-            previous=self._record.previous,
+            bundle=self._index.active,
+            previous=self._index.previous,
             probation=self._memory.probation is not None,
-            rolled_back=self._record.rolled_back,
+            rolled_back=self._index.rolled_back,
             refused=self._orders.refused,
-            trusts_a_key=bool(self._orders.doorkeeper.keys),
+            trusts_a_key=bool(self._orders.verifier.keys),
             requests=self._requests,
         )
         if updates != self._published:
@@ -247,7 +247,7 @@ class UpdatesService(Service):
         return self._local_job(name, lambda: self._installer.install(read_bytes(path)))
 
     def _roll_back_locally(self, ticket: bytes) -> bytes:
-        active = self._record.active
+        active = self._index.active
         if ticket not in self._local and not active:
             raise OddwatchError("No bundle is active, so there is nothing to roll back.")
         return self._local_job(ticket, lambda: self._installer.roll_back(active or "", "An operator ordered it."))
@@ -259,7 +259,7 @@ class UpdatesService(Service):
         if not self._local[ticket].done():
             return b""
         self._local.pop(ticket).result()
-        return msgspec.json.encode(self._record.active)
+        return msgspec.json.encode(self._index.active)
 
 
 def _settle(call: Callable[[], T], future: Future[T]) -> None:

@@ -71,7 +71,7 @@ def order_id(payload: bytes) -> str:
     return payload[:8].hex()
 
 
-class Stale(OddwatchError):
+class StaleOrder(OddwatchError):
     """The order is authentic, but does not carry the node's counter."""
 
     def __init__(self, order: Order) -> None:
@@ -79,7 +79,7 @@ class Stale(OddwatchError):
         self.order = order
 
 
-class Doorkeeper:
+class OrderVerifier:
     """Admits each signed order once.
 
     The counter starts anywhere and advances by random steps. A plain count would have to survive on disk, and a
@@ -91,7 +91,7 @@ class Doorkeeper:
         self.keys = [trusted_key(text) for text in trust]
         self.counter = 1 + secrets.randbits(62)
 
-    def admit(self, payload: bytes) -> Order:
+    def verify(self, payload: bytes) -> Order:
         if not self.keys:
             raise OddwatchError("The node trusts no key. Start it with --trust and the public key from `keygen`.")
         if len(payload) > LARGEST_ORDER:
@@ -109,7 +109,7 @@ class Doorkeeper:
         if order.node != self.node:
             raise OddwatchError(f"The order was signed for another node, {order.node}.")
         if order.counter != self.counter:
-            raise Stale(order)
+            raise StaleOrder(order)
         self.counter += 1 + secrets.randbits(32)
         return order
 

@@ -154,7 +154,7 @@ def _check_writable(path: Path, what: str, replaceable: Callable[[Path], bool]) 
 
 
 def _write(path: Path, content: bytes) -> None:
-    from oddwatch.updates.shelf import write_whole
+    from oddwatch.updates.bundle_store import write_whole
 
     try:
         write_whole(path, content)

@@ -42,13 +42,13 @@ def command(
     if not find_spec("nicegui"):
         raise OddwatchError("The workbench needs NiceGUI. In a clone of oddwatch, run: pip install '.[export]'")
     from oddwatch_export.executor import Executor
-    from oddwatch_export.workbench.bench import Bench
     from oddwatch_export.workbench.server import listen, serve
+    from oddwatch_export.workbench.workbench import Workbench
 
     with listen(port) as listener:
-        bench = Bench(workspace, config, key, Executor(scheduler))
-        sensors, notes = bench.import_files(files, table) if files else ([], [])
+        workbench = Workbench(workspace, config, key, Executor(scheduler))
+        sensors, notes = workbench.import_files(files, table) if files else ([], [])
         for note in notes:
             click.echo(printable(f"Note: {note}"), err=True)
-        bench.start()
-        serve(bench, listener, sensors, not no_browser)
+        workbench.start()
+        serve(workbench, listener, sensors, not no_browser)

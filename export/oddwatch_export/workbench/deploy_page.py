@@ -9,7 +9,6 @@ from oddwatch.common.text import duration
 from oddwatch_export.fleet.push import WATCH, Parcel
 from oddwatch_export.gate import Verdict
 from oddwatch_export.text import count
-from oddwatch_export.workbench.bench import Bench
 from oddwatch_export.workbench.fleet_page import node_heading
 from oddwatch_export.workbench.widgets import (
     box,
@@ -24,20 +23,21 @@ from oddwatch_export.workbench.widgets import (
     text,
     when,
 )
+from oddwatch_export.workbench.workbench import Workbench
 from oddwatch_export.workspace.workspace import FILES, Version
 
 MOST_VERSIONS = 20
 EVENT_TONES = {"active": "good", "rolled back": "warn", "refused": "bad"}
 
 
-def deploy_page(bench: Bench) -> None:
+def deploy_page(workbench: Workbench) -> None:
     def ready() -> dict[str, list[str]]:
-        reachable = (node for node in bench.node_names() if node != FILES and not bench.obstacle(node))
-        return {node: sensors for node in reachable if (sensors := _passed(bench, node))}
+        reachable = (node for node in workbench.node_names() if node != FILES and not workbench.obstacle(node))
+        return {node: sensors for node in reachable if (sensors := _passed(workbench, node))}
 
     def draw_all(wanted: dict[str, list[str]]) -> None:
         if len(wanted) > 1:
-            button(f"Push to {len(wanted)} nodes…", lambda: offer_push(bench, wanted), main=True)
+            button(f"Push to {len(wanted)} nodes…", lambda: offer_push(workbench, wanted), main=True)
 
     def draw(nodes: list[str]) -> None:
         if not nodes:
@@ -46,23 +46,23 @@ def deploy_page(bench: Bench) -> None:
                 text("Nodes and files appear here, with their candidates and the history of their bundles.", "muted")
                 button("Go to the fleet", lambda: ui.navigate.to("/"), main=True)
         for node in nodes:
-            _card(bench, node)
+            _card(workbench, node)
 
-    with frame(bench, "Deploy", "Deploy"):
+    with frame(workbench, "Deploy", "Deploy"):
         live(ready, draw_all, "line end optional")
-        job_bar(lambda: bench.jobs.get(("order", "")))
-        live(bench.node_names, draw)
+        job_bar(lambda: workbench.jobs.get(("order", "")))
+        live(workbench.node_names, draw)
 
 
 def tone_of(verdict: Verdict) -> str:
     return "good" if verdict.passed else "bad" if verdict.worse else "warn"
 
 
-async def offer_push(bench: Bench, wanted: Mapping[str, Sequence[str]]) -> None:
+async def offer_push(workbench: Workbench, wanted: Mapping[str, Sequence[str]]) -> None:
     parcels: dict[str, Parcel] = {}
     verdicts = []
     for node, sensors in wanted.items():
-        proposal = bench.proposal(node)
+        proposal = workbench.proposal(node)
         if not (proposal.candidates.keys() >= set(sensors) and (parcel := proposal.parcel(sensors))):
             raise OddwatchError(f"The bundle of {node} has changed since this candidate was trained. Train again.")
         parcels[node] = parcel
@@ -74,62 +74,62 @@ async def offer_push(bench: Bench, wanted: Mapping[str, Sequence[str]]) -> None:
         words += f" A few nodes go first, and the rest follow if those keep theirs for {duration(WATCH)}."
     target = next(iter(parcels)) if len(parcels) == 1 else count(len(parcels), "node")
     if await confirmed(f"Push to {target}?", words, "Push", verdicts):
-        bench.push(parcels)
+        workbench.push(parcels)
         ui.navigate.to("/deploy")
 
 
-def save_bundle(bench: Bench, sensors: Sequence[str]) -> None:
-    if parcel := bench.proposal(FILES).parcel(sensors):
+def save_bundle(workbench: Workbench, sensors: Sequence[str]) -> None:
+    if parcel := workbench.proposal(FILES).parcel(sensors):
         ui.download.content(parcel.content, f"{sensors[0] if len(sensors) == 1 else 'files'}.bundle")
 
 
-def _passed(bench: Bench, node: str) -> list[str]:
-    return [sensor for sensor, candidate in bench.proposal(node).candidates.items() if candidate.verdict.passed]
+def _passed(workbench: Workbench, node: str) -> list[str]:
+    return [sensor for sensor, candidate in workbench.proposal(node).candidates.items() if candidate.verdict.passed]
 
 
-def _card(bench: Bench, node: str) -> None:
+def _card(workbench: Workbench, node: str) -> None:
     async def roll_back() -> None:
-        updates = bench.view(node).updates
+        updates = workbench.view(node).updates
         previous = f"the bundle {updates.previous}" if updates and updates.previous else "running without a bundle"
         if await confirmed(f"Roll {node} back?", f"It returns to {previous}.", "Roll back"):
-            bench.roll_back(node)
+            workbench.roll_back(node)
 
     def read_buttons() -> tuple[list[str], bool, bool, bool]:
-        updates, free = bench.view(node).updates, not bench.obstacle(node) and not bench.busy("order")
-        return _passed(bench, node), free, bool(updates and updates.bundle), bench.busy("train", node)
+        updates, free = workbench.view(node).updates, not workbench.obstacle(node) and not workbench.busy("order")
+        return _passed(workbench, node), free, bool(updates and updates.bundle), workbench.busy("train", node)
 
     def draw_buttons(state: tuple[list[str], bool, bool, bool]) -> None:
         passed, free, has_bundle, training = state
-        button("Train all sensors", lambda: bench.train(node)).set_enabled(not training)
+        button("Train all sensors", lambda: workbench.train(node)).set_enabled(not training)
         if node == FILES:
-            button("Save bundle", lambda: save_bundle(bench, passed), main=bool(passed)).set_enabled(bool(passed))
+            button("Save bundle", lambda: save_bundle(workbench, passed), main=bool(passed)).set_enabled(bool(passed))
         else:
             button("Roll back…", roll_back).set_enabled(free and has_bundle)
-            push = button("Push…", lambda: offer_push(bench, {node: passed}), main=bool(passed))
+            push = button("Push…", lambda: offer_push(workbench, {node: passed}), main=bool(passed))
             push.set_enabled(free and bool(passed))
 
     def read_versions() -> list[Version]:
-        updates = bench.view(node).updates
-        if updates and bench.connected and not bench.busy("order"):  # an order records its own result
-            bench.catch_up(node, updates)
-        return bench.versions(node)
+        updates = workbench.view(node).updates
+        if updates and workbench.connected and not workbench.busy("order"):  # an order records its own result
+            workbench.catch_up(node, updates)
+        return workbench.versions(node)
 
     with box("card"):
         with box("line"):
-            node_heading(bench, node)
+            node_heading(workbench, node)
             box("grow")
             live(read_buttons, draw_buttons)
         if node != FILES:
-            live(lambda: bench.obstacle(node), notice)
-        live(lambda: bench.outcome(node), lambda said: notice(said, "good" if isinstance(said, str) else "bad"))
-        job_bar(lambda: bench.jobs.get(("train", node)))
-        live(lambda: _candidates(bench, node), lambda rows: _draw_candidates(node, rows))
+            live(lambda: workbench.obstacle(node), notice)
+        live(lambda: workbench.outcome(node), lambda said: notice(said, "good" if isinstance(said, str) else "bad"))
+        job_bar(lambda: workbench.jobs.get(("train", node)))
+        live(lambda: _candidates(workbench, node), lambda rows: _draw_candidates(node, rows))
         if node != FILES:
             live(read_versions, _draw_versions)
 
 
-def _candidates(bench: Bench, node: str) -> list[tuple[str, str, str, str]]:
-    proposal = bench.proposal(node)
+def _candidates(workbench: Workbench, node: str) -> list[tuple[str, str, str, str]]:
+    proposal = workbench.proposal(node)
     rows = [(sensor, "not trained", "", str(error)) for sensor, error in proposal.failures.items()]
     for sensor, candidate in proposal.candidates.items():
         tone = tone_of(candidate.verdict)

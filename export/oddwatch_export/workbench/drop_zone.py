@@ -10,8 +10,8 @@ from nicegui.elements.upload_files import FileUpload
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.config.table_options import DATE_ORDERS, TableOptions
-from oddwatch_export.workbench.bench import Bench
 from oddwatch_export.workbench.widgets import box, button, notice, scroll_to, sensor_address, text
+from oddwatch_export.workbench.workbench import Workbench
 from oddwatch_export.workspace.workspace import FILES
 
 LARGEST_FILE = 2**30
@@ -20,8 +20,8 @@ TYPED = ("separator", "encoding", "timezone", "time_column")
 
 
 class DropZone:
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, workbench: Workbench) -> None:
+        self._workbench = workbench
         self._upload = ui.upload(multiple=True, auto_upload=True, max_file_size=LARGEST_FILE).classes("drop")
         self._upload.on_multi_upload(lambda event: self._take(event.files)).on_rejected(self._too_large)
         with self._upload.add_slot("header"):
@@ -76,7 +76,7 @@ class DropZone:
             path, prefix = Path(folder, Path(file.name).name or "file"), folder + os.sep
             try:
                 await file.save(path)
-                sensors, notes = await run.io_bound(self._bench.import_files, [path], options)
+                sensors, notes = await run.io_bound(self._workbench.import_files, [path], options)
             except OSError as error:
                 raise OddwatchError(
                     f"Cannot copy {file.name}: {error.strerror}. Name it on the command line."

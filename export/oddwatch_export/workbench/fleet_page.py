@@ -7,7 +7,6 @@ from nicegui import run, ui
 from oddwatch.common.text import duration, printable
 from oddwatch.protocol.control import NEEDS
 from oddwatch_export.fleet.view import NodeView
-from oddwatch_export.workbench.bench import SAMPLE, Bench
 from oddwatch_export.workbench.drop_zone import DropZone
 from oddwatch_export.workbench.widgets import (
     REFRESH,
@@ -23,6 +22,7 @@ from oddwatch_export.workbench.widgets import (
     text,
     when,
 )
+from oddwatch_export.workbench.workbench import SAMPLE, Workbench
 from oddwatch_export.workspace.workspace import FILES, Extent
 
 PAGE = 15  # sensors
@@ -37,9 +37,9 @@ CELLS = {
 }
 
 
-def fleet_page(bench: Bench) -> None:
+def fleet_page(workbench: Workbench) -> None:
     async def open_sample() -> None:
-        await run.io_bound(bench.import_sample)
+        await run.io_bound(workbench.import_sample)
         ui.navigate.to(sensor_address(FILES, SAMPLE))
 
     def draw(nodes: list[str]) -> None:
@@ -49,33 +49,33 @@ def fleet_page(bench: Bench) -> None:
                 text("Drop in a CSV file, or look around a simulated cold room that had a bad week.", "muted")
                 button("Open a simulated sample", open_sample, "o_science", main=True)
         for node in nodes:
-            _card(bench, node)
+            _card(workbench, node)
 
     def draw_hint(no_nodes: bool) -> None:
         if no_nodes:
             with box("hint"):
-                if bench.fleet:
+                if workbench.fleet:
                     text("No node has reported to this broker yet. Start one with", "muted")
-                    text(f"oddwatch run --broker {bench.fleet.link.broker} --topic '#' --trust PUBLIC_KEY", "code")
+                    text(f"oddwatch run --broker {workbench.fleet.link.broker} --topic '#' --trust PUBLIC_KEY", "code")
                 else:
                     text("To see running nodes here, start the workbench with", "muted")
                     text("oddwatch-export ui --broker mqtt://HOST --key KEYFILE", "code")
 
-    with frame(bench, "Fleet", "Fleet"):
-        live(bench.node_names, draw)
-        DropZone(bench)
-        live(lambda: set(bench.node_names()) <= {FILES}, draw_hint)
+    with frame(workbench, "Fleet", "Fleet"):
+        live(workbench.node_names, draw)
+        DropZone(workbench)
+        live(lambda: set(workbench.node_names()) <= {FILES}, draw_hint)
 
 
-def node_heading(bench: Bench, node: str) -> None:
+def node_heading(workbench: Workbench, node: str) -> None:
     def read() -> list[tuple[str, str]]:
         if node == FILES:
             return []
-        view = bench.view(node)
+        view = workbench.view(node)
         state = ("online", "good") if view.online else ("offline", "bad")
-        bundle = view.updates.bundle if view.updates else bench.active(node)
+        bundle = view.updates.bundle if view.updates else workbench.active(node)
         return [
-            state if bench.connected and view.status else ("not heard from", ""),
+            state if workbench.connected and view.status else ("not heard from", ""),
             (f"bundle {bundle}" if bundle else "no bundle", ""),
             *([("on probation", "warn")] if view.updates and view.updates.probation else []),
         ]
@@ -85,19 +85,19 @@ def node_heading(bench: Bench, node: str) -> None:
     live(read, lambda chips: [chip(*each) for each in chips])
 
 
-def _card(bench: Bench, node: str) -> None:
+def _card(workbench: Workbench, node: str) -> None:
     async def remove(sensor: str) -> None:
         words = "Its readings and marks leave the workspace. The file itself is not touched."
         if await confirmed(f"Remove {sensor}?", words, "Remove"):
-            bench.drop_candidate(FILES, sensor)
-            await run.io_bound(bench.forget, FILES, sensor)
+            workbench.drop_candidate(FILES, sensor)
+            await run.io_bound(workbench.forget, FILES, sensor)
 
     def refresh() -> None:
-        if (rows := _rows(bench, node, bench.sensors(FILES) if node == FILES else stored)) != table.rows:
+        if (rows := _rows(workbench, node, workbench.sensors(FILES) if node == FILES else stored)) != table.rows:
             table.rows = rows
             table.props["hide-pagination"] = len(rows) <= PAGE
 
-    stored = bench.sensors(node)  # asked once: a node's history can be long, and the broker brings the news
+    stored = workbench.sensors(node)  # asked once: a node's history can be long, and the broker brings the news
     columns = [_column("name", "Sensor", 22), _column("readings", "Readings", 10, "right")]
     columns.append(_column("last", "Last reading", 16))
     if node == FILES:
@@ -106,8 +106,8 @@ def _card(bench: Bench, node: str) -> None:
         columns += [_column("state", "State", 13), _column("notes", "Notes", 39)]
     with box("card"):
         with box("line"):
-            node_heading(bench, node)
-        live(lambda: _problems(bench.view(node)), lambda problems: notice(problems, "warn"))
+            node_heading(workbench, node)
+        live(lambda: _problems(workbench.view(node)), lambda problems: notice(problems, "warn"))
         table = ui.table(rows=[], columns=columns, row_key="sensor", pagination=PAGE)
         table.props('flat wrap-cells hide-pagination no-data-label="No sensor has reported yet."')
         for name, cell in CELLS.items():
@@ -128,9 +128,9 @@ def _problems(view: NodeView) -> str:
     return " ".join(problems)
 
 
-def _rows(bench: Bench, node: str, stored: dict[str, Extent]) -> list[dict[str, Any]]:
+def _rows(workbench: Workbench, node: str, stored: dict[str, Extent]) -> list[dict[str, Any]]:
     """Those with open incidents first."""
-    view, rows = bench.view(node), dict[str, dict[str, Any]]()
+    view, rows = workbench.view(node), dict[str, dict[str, Any]]()
     for name, extent in stored.items():
         span = f"{duration(extent.last - extent.first)} from {when(extent.first)}"
         rows[name] = {"readings": f"{extent.readings:,}", "last": when(extent.last), "span": span, "state": "history"}
@@ -143,7 +143,7 @@ def _rows(bench: Bench, node: str, stored: dict[str, Extent]) -> list[dict[str, 
             state, tone = "incident open", "bad"
         elif sensor.learning < 1:
             state, tone = f"learning, {sensor.learning:.0%}", "info"
-        if not (view.online and bench.connected):
+        if not (view.online and workbench.connected):
             state, tone = f"was {state}" if tone != "bad" else "had an incident", ""
         last = when(sensor.last_time.timestamp()) if sensor.last_time else ""
         rows[name] = {"readings": f"{sensor.readings:,}", "last": last, "state": state, "tone": tone}

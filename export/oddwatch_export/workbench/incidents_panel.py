@@ -83,7 +83,7 @@ class IncidentsPanel:
                     for answer, label in ANSWERS.items():
                         mark = functools.partial(subject.judge, incident, answer)
                         button(label, mark).classes("small").set_enabled(verdict != answer)
-            if picked and incident.open and subject.bench.connected and subject.bench.view(subject.node).online:
+            if picked and incident.open and subject.workbench.connected and subject.workbench.view(subject.node).online:
                 text("Or close it on the node, which cannot be undone:", "muted fine")
                 with box("line"):
                     button("A false alarm", lambda: self._tell_node(incident, "false_alarm")).classes("small")
@@ -105,12 +105,12 @@ class IncidentsPanel:
                     text(f"{evidence:.1f} times its bar")
 
     async def _tell_node(self, incident: Incident, action: Action) -> None:
-        subject, bench = self._subject, self._subject.bench
-        if not bench.fleet:
-            raise OddwatchError(bench.obstacle(subject.node))
+        subject, workbench = self._subject, self._subject.workbench
+        if not workbench.fleet:
+            raise OddwatchError(workbench.obstacle(subject.node))
         feedback = Feedback(action=action, sensor=subject.sensor, id=incident.id)
-        ui.notify(printable(await run.io_bound(send_feedback, bench.fleet, subject.node, feedback)))
-        bench.pull(subject.node)
+        ui.notify(printable(await run.io_bound(send_feedback, workbench.fleet, subject.node, feedback)))
+        workbench.pull(subject.node)
 
     def _verdict(self, incident: Incident) -> Verdict | None:
         """What people have said about the moment at which it was raised."""
@@ -123,7 +123,7 @@ class IncidentsPanel:
     def _events(self) -> list[tuple[float, str]]:
         subject = self._subject
         events = [(time, "Drift") for time in subject.recording.replay().drifts] if subject.recording else []
-        attempt = subject.bench.attempts(subject.node).get(subject.sensor)
+        attempt = subject.workbench.attempts(subject.node).get(subject.sensor)
         if attempt and attempt.request == "drift" and not events:
             events.append((attempt.until, "Drift"))
         events += [(each.end, "New normal") for each in subject.incidents if each.alerts[-1].reason == "new_normal"]
@@ -131,7 +131,7 @@ class IncidentsPanel:
         last = subject.recording.history.times[-1] if subject.recording else 0.0
         bundles = {
             min(version.time, last): f"Bundle {version.bundle}" if version.bundle else "No bundle"
-            for version in subject.bench.versions(subject.node)
+            for version in subject.workbench.versions(subject.node)
             if version.event == "active"
         }
         return [*events, *bundles.items()]

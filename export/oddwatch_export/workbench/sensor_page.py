@@ -7,7 +7,6 @@ from nicegui import run, ui
 from oddwatch.common.text import duration
 from oddwatch_export.labels import Verdict
 from oddwatch_export.text import count
-from oddwatch_export.workbench.bench import MOST_SHOWN, Bench
 from oddwatch_export.workbench.incidents_panel import IncidentsPanel
 from oddwatch_export.workbench.plot import Plot
 from oddwatch_export.workbench.subject import VERDICTS, Panel, Subject
@@ -26,6 +25,7 @@ from oddwatch_export.workbench.widgets import (
     text,
     when,
 )
+from oddwatch_export.workbench.workbench import MOST_SHOWN, Workbench
 from oddwatch_export.workspace.workspace import FILES
 
 TABS: dict[str, tuple[str, Callable[[Subject], Panel]]] = {
@@ -36,30 +36,30 @@ TABS: dict[str, tuple[str, Callable[[Subject], Panel]]] = {
 CHANNELS_AT_ONCE = 4
 
 
-def sensor_page(bench: Bench, node: str, sensor: str, tab: str) -> None:
-    with frame(bench, "", sensor, "workplace"):
-        if sensor in bench.sensors(node) or sensor in bench.view(node).sensors:
-            SensorPage(bench, node, sensor, tab if tab in TABS else "incidents")
+def sensor_page(workbench: Workbench, node: str, sensor: str, tab: str) -> None:
+    with frame(workbench, "", sensor, "workplace"):
+        if sensor in workbench.sensors(node) or sensor in workbench.view(node).sensors:
+            SensorPage(workbench, node, sensor, tab if tab in TABS else "incidents")
         else:
             with box("page"):
                 notice(f"There is no sensor {sensor!r} on {node_name(node)}. The Fleet page lists them.", "warn")
 
 
 class SensorPage:
-    def __init__(self, bench: Bench, node: str, sensor: str, tab: str) -> None:
-        self._bench, self._node, self._sensor = bench, node, sensor
+    def __init__(self, workbench: Workbench, node: str, sensor: str, tab: str) -> None:
+        self._workbench, self._node, self._sensor = workbench, node, sensor
         self._stretch: Sequence[float] | None = None
         self._loaded: object = None
         self._picked: str | None = None
         with box("card main"):
             self._heading()
             if node != FILES:
-                job_bar(lambda: bench.jobs.get(("pull", node)))
+                job_bar(lambda: workbench.jobs.get(("pull", node)))
             self._toolbar = box("line toolbar")
             self._empty = text("Loading…", "empty muted")
             self._plot = Plot().on("select", lambda event: self._select(event.args["stretch"]))
             self._plot.set_visibility(False)
-        self._subject = Subject(bench, node, sensor, self._plot, self._refresh)
+        self._subject = Subject(workbench, node, sensor, self._plot, self._refresh)
         with box("card side"):
             with ui.tabs().set_value(tab).props("no-caps dense align=justify active-color=primary") as self._tabs:
                 for name, (label, _) in TABS.items():
@@ -72,15 +72,15 @@ class SensorPage:
         self._plot.with_evidence = tab == "incidents"
         self._plot.on("pick", lambda event: self._subject.pick(event.args))
         self._draw_toolbar()
-        if node != FILES and not bench.obstacle(node):
-            bench.pull(node)
+        if node != FILES and not workbench.obstacle(node):
+            workbench.pull(node)
         ui.timer(REFRESH, self._load)
 
     def _heading(self) -> None:
-        bench, node = self._bench, self._node
+        workbench, node = self._workbench, self._node
 
         def draw_fetch(obstacle: str | None) -> None:
-            fetch = button("Fetch new readings", lambda: bench.pull(node), "sync").set_enabled(not obstacle)
+            fetch = button("Fetch new readings", lambda: workbench.pull(node), "sync").set_enabled(not obstacle)
             fetch.props["title"] = obstacle or ""
 
         with box("line"):
@@ -90,20 +90,20 @@ class SensorPage:
             self._picker = ui.select([], multiple=True, value=[], on_change=self._choose_channels)
             self._picker.props("dense outlined options-dense").classes("picker").set_visibility(False)
             if node != FILES:
-                live(lambda: bench.obstacle(node), draw_fetch)
+                live(lambda: workbench.obstacle(node), draw_fetch)
 
     async def _load(self) -> None:
         """At first, and after each pull or new bundle. The readings are drawn before the replay, which is slower."""
-        bench, node, sensor = self._bench, self._node, self._sensor
-        state = bench.active(node), bench.jobs.get(("pull", node)), bench.busy("pull", node)
-        if self._loaded == state or (self._loaded and bench.busy("pull", node)):
+        workbench, node, sensor = self._workbench, self._node, self._sensor
+        state = workbench.active(node), workbench.jobs.get(("pull", node)), workbench.busy("pull", node)
+        if self._loaded == state or (self._loaded and workbench.busy("pull", node)):
             return
         self._loaded = state
-        recording = await run.io_bound(bench.recording, node, sensor)
+        recording = await run.io_bound(workbench.recording, node, sensor)
         self._empty.set_visibility(not recording)
         self._plot.set_visibility(bool(recording))
         if not recording:
-            self._empty.text = f"No readings of this sensor are in the workspace yet. {bench.obstacle(node) or ''}"
+            self._empty.text = f"No readings of this sensor are in the workspace yet. {workbench.obstacle(node) or ''}"
             return
         history = recording.history
         shown = "the latest " if history.values.size + len(history.channels) > MOST_SHOWN else ""

@@ -16,12 +16,12 @@ from fastapi import FastAPI
 from nicegui import app, ui
 
 from oddwatch.common.errors import OddwatchError
-from oddwatch_export.workbench.bench import Bench
 from oddwatch_export.workbench.deploy_page import deploy_page
 from oddwatch_export.workbench.fleet_page import fleet_page
 from oddwatch_export.workbench.guard import HOST, Guard
 from oddwatch_export.workbench.sensor_page import sensor_page
 from oddwatch_export.workbench.widgets import sensor_address
+from oddwatch_export.workbench.workbench import Workbench
 from oddwatch_export.workspace.workspace import FILES
 
 ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24"><path d="M1 15h6l3-11 4 17 3-6h6" fill="none"
@@ -35,13 +35,13 @@ def listen(port: int) -> socket.socket:
         raise OddwatchError(f"Cannot listen on port {port}: {error.strerror}. Name another with --port.") from error
 
 
-def serve(bench: Bench, listener: socket.socket, files: Sequence[str], browser: bool) -> None:
+def serve(workbench: Workbench, listener: socket.socket, files: Sequence[str], browser: bool) -> None:
     """Until Ctrl-C. `files` are the sensors that the command line brought; a single one is shown at once."""
     outer = FastAPI(openapi_url=None)
     guard = Guard(outer, listener.getsockname()[1], sensor_address(FILES, files[0]) if len(files) == 1 else "/")
-    ui.page("/")(lambda: fleet_page(bench))
-    ui.page("/deploy")(lambda: deploy_page(bench))
-    ui.page("/sensor")(lambda node="", name="", tab="": sensor_page(bench, node, name, tab))
+    ui.page("/")(lambda: fleet_page(workbench))
+    ui.page("/deploy")(lambda: deploy_page(workbench))
+    ui.page("/sensor")(lambda node="", name="", tab="": sensor_page(workbench, node, name, tab))
     ui.add_css(Path(__file__).with_name("style.css"), shared=True)
     ui.button.default_props("no-caps unelevated")
     # The page shows these, and they need no traceback.
@@ -53,7 +53,7 @@ def serve(bench: Bench, listener: socket.socket, files: Sequence[str], browser: 
             threading.Thread(target=webbrowser.open, args=(guard.address(once=True),), daemon=True).start()
 
     app.on_startup(announce)
-    app.on_shutdown(lambda: asyncio.to_thread(bench.close))
+    app.on_shutdown(lambda: asyncio.to_thread(workbench.close))
     ui.run_with(
         outer,
         mount_path=f"/{guard.token}",

@@ -7,9 +7,9 @@ from typing import Protocol
 from nicegui import run
 
 from oddwatch_export.labels import Mark, Verdict
-from oddwatch_export.workbench.bench import Bench
 from oddwatch_export.workbench.plot import Plot, Scene, Span
 from oddwatch_export.workbench.recording import Recording
+from oddwatch_export.workbench.workbench import Workbench
 from oddwatch_export.workspace.incidents import Incident, marks_of, with_margin
 
 VERDICTS: dict[Verdict, str] = {"fault": "Fault", "normal": "Normal", "ignore": "Leave out"}
@@ -21,16 +21,16 @@ class Panel(Protocol):
 
 
 class Subject:
-    def __init__(self, bench: Bench, node: str, sensor: str, plot: Plot, changed: Callable[[], None]) -> None:
-        self.bench, self.node, self.sensor, self.changed, self._plot = bench, node, sensor, changed, plot
+    def __init__(self, workbench: Workbench, node: str, sensor: str, plot: Plot, changed: Callable[[], None]) -> None:
+        self.workbench, self.node, self.sensor, self.changed, self._plot = workbench, node, sensor, changed, plot
         self.recording: Recording | None = None  # once it has been replayed
         self.incidents: list[Incident] = []
-        self.own_marks = bench.own_marks(node, sensor)
+        self.own_marks = workbench.own_marks(node, sensor)
         self.picked: str | None = None
 
     async def load(self, recording: Recording) -> None:
         await run.io_bound(recording.replay)
-        self.incidents = await run.io_bound(self.bench.incidents, self.node, self.sensor)
+        self.incidents = await run.io_bound(self.workbench.incidents, self.node, self.sensor)
         self.recording = recording
         self._reread()
 
@@ -40,7 +40,7 @@ class Subject:
         return [*marks_of(self.incidents), *self.own_marks.values()]
 
     def mark(self, start: float, end: float, verdict: Verdict) -> None:
-        self.bench.add_mark(self.node, Mark(self.sensor, start, self.ended(start, end), verdict))
+        self.workbench.add_mark(self.node, Mark(self.sensor, start, self.ended(start, end), verdict))
         self._reread()
 
     def judge(self, incident: Incident, verdict: Verdict) -> None:
@@ -50,11 +50,11 @@ class Subject:
         self.mark(start, min(end, self.ended(start, math.inf)), verdict)
 
     def unmark(self, id: int) -> None:
-        self.bench.remove_mark(id)
+        self.workbench.remove_mark(id)
         self._reread()
 
     def undo(self) -> None:
-        self.bench.undo_mark(self.node, self.sensor)
+        self.workbench.undo_mark(self.node, self.sensor)
         self._reread()
 
     def ended(self, start: float, end: float) -> float:
@@ -82,5 +82,5 @@ class Subject:
         return Scene(lanes | {"Marks": spans}, shaded, legend | {span.tone: words[span.tone] for span in spans})
 
     def _reread(self) -> None:
-        self.own_marks = self.bench.own_marks(self.node, self.sensor)
+        self.own_marks = self.workbench.own_marks(self.node, self.sensor)
         self.changed()

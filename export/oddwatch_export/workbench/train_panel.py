@@ -18,7 +18,7 @@ class TrainPanel:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self._shown: object = None
-        job_bar(lambda: subject.bench.jobs.get(("train", subject.node)))
+        job_bar(lambda: subject.workbench.jobs.get(("train", subject.node)))
         self._body = box("contents")
         ui.timer(REFRESH, self._watch)
 
@@ -32,9 +32,9 @@ class TrainPanel:
         return scene._replace(events=[(verdict.since, "Held out from here")])
 
     def refresh(self) -> None:
-        subject, bench, outcome = self._subject, self._subject.bench, self._outcome()
+        subject, workbench, outcome = self._subject, self._subject.workbench, self._outcome()
         with self._body.clear():
-            if bench.busy("train", subject.node):
+            if workbench.busy("train", subject.node):
                 text("You can go on marking or look at other pages meanwhile.", "muted")
             elif isinstance(outcome, Candidate):
                 self._compare(outcome)
@@ -49,10 +49,10 @@ class TrainPanel:
                 button("Start training", self._train, "model_training", main=True).set_enabled(bool(subject.recording))
 
     def _compare(self, candidate: Candidate) -> None:
-        subject, bench, verdict = self._subject, self._subject.bench, candidate.verdict
+        subject, workbench, verdict = self._subject, self._subject.workbench, candidate.verdict
         sides = verdict.deployed, verdict.candidate
         notice(verdict.reason, tone_of(verdict))
-        if bench.trained_with.get((subject.node, subject.sensor)) != subject.own_marks:
+        if workbench.trained_with.get((subject.node, subject.sensor)) != subject.own_marks:
             notice("The marks have changed since. Train again to use them.", "warn")
         rows = {
             "Faults found": [f"{side.card.found} of {side.card.total}" for side in sides],
@@ -69,13 +69,15 @@ class TrainPanel:
         )
         with box("line"):
             if subject.node == FILES:
-                button("Save bundle", lambda: save_bundle(bench, [subject.sensor]), "download", main=verdict.passed)
+                button("Save bundle", lambda: save_bundle(workbench, [subject.sensor]), "download", main=verdict.passed)
             else:
                 label = "Push…" if verdict.passed else "Push anyway…"
-                push = button(label, lambda: offer_push(bench, {subject.node: [subject.sensor]}), main=verdict.passed)
-                push.set_enabled(not bench.obstacle(subject.node))
+                push = button(
+                    label, lambda: offer_push(workbench, {subject.node: [subject.sensor]}), main=verdict.passed
+                )
+                push.set_enabled(not workbench.obstacle(subject.node))
             button("Train again", self._train)
-        if subject.node != FILES and (obstacle := bench.obstacle(subject.node)):
+        if subject.node != FILES and (obstacle := workbench.obstacle(subject.node)):
             text(obstacle, "muted")
         Difference(*(side.alerts for side in sides)).describe(subject)
         text("What training did", "h3 apart")
@@ -83,16 +85,16 @@ class TrainPanel:
             text(note, "muted fine")
 
     def _train(self) -> None:
-        self._subject.bench.train(self._subject.node, [self._subject.sensor])
+        self._subject.workbench.train(self._subject.node, [self._subject.sensor])
         self._watch()
 
     def _outcome(self) -> Candidate | OddwatchError | None:
-        proposal, sensor = self._subject.bench.proposal(self._subject.node), self._subject.sensor
+        proposal, sensor = self._subject.workbench.proposal(self._subject.node), self._subject.sensor
         return proposal.candidates.get(sensor) or proposal.failures.get(sensor)
 
     def _watch(self) -> None:
-        subject, bench = self._subject, self._subject.bench
-        state = bench.busy("train", subject.node), id(self._outcome()), bench.obstacle(subject.node)
+        subject, workbench = self._subject, self._subject.workbench
+        state = workbench.busy("train", subject.node), id(self._outcome()), workbench.obstacle(subject.node)
         if state != self._shown:
             self._shown = state
             subject.changed()

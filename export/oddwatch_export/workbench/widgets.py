@@ -11,8 +11,8 @@ from nicegui import ui
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.text import printable
-from oddwatch_export.workbench.bench import Bench
 from oddwatch_export.workbench.jobs import Job
+from oddwatch_export.workbench.workbench import Workbench
 from oddwatch_export.workspace.workspace import FILES
 
 T = TypeVar("T")
@@ -131,7 +131,7 @@ async def confirmed(question: str, words: str, answer: str, notices: Iterable[tu
 
 
 @contextlib.contextmanager
-def frame(bench: Bench, here: str, title: str, classes: str = "page") -> Iterator[None]:
+def frame(workbench: Workbench, here: str, title: str, classes: str = "page") -> Iterator[None]:
     ui.page_title(f"{printable(title)} - oddwatch")
     ui.colors(primary="#2f6fde")
     ui.on_exception(_tell)
@@ -142,8 +142,8 @@ def frame(bench: Bench, here: str, title: str, classes: str = "page") -> Iterato
         for name, address in (("Fleet", "/"), ("Deploy", "/deploy")):
             ui.link(name, address).classes("nav here" if name == here else "nav")
         box("grow")
-        if fleet := bench.fleet:
-            live(lambda: bench.connected, lambda up: text(fleet.link.broker, f"dot {'good' if up else 'bad'}"))
+        if fleet := workbench.fleet:
+            live(lambda: workbench.connected, lambda up: text(fleet.link.broker, f"dot {'good' if up else 'bad'}"))
         else:
             text("No broker", "dot")
     live(lambda: fleet.problem if fleet else None, _broker_problem)

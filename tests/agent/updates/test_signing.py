@@ -7,18 +7,18 @@ from nacl.signing import SigningKey
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.protocol.control import Order, Rollback
-from oddwatch.updates.signing import PURPOSE, Doorkeeper, Stale, load_key, public_key, sign, trusted_key
+from oddwatch.updates.signing import PURPOSE, OrderVerifier, StaleOrder, load_key, public_key, sign, trusted_key
 from support.processes import run
 
 KEY, OTHER = SigningKey(bytes(32)), SigningKey(bytes(range(32)))
 
 
 def keeper():
-    return Doorkeeper("pi", [public_key(KEY)])
+    return OrderVerifier("pi", [public_key(KEY)])
 
 
-def order(door, node="pi"):
-    return Order(node, door.counter, Rollback("abc"))
+def order(verifier, node="pi"):
+    return Order(node, verifier.counter, Rollback("abc"))
 
 
 def test_keygen_prints_only_the_public_key_and_never_overwrites(tmp_path):
@@ -44,35 +44,35 @@ def test_mixing_up_the_two_keys_is_explained_without_showing_the_secret(tmp_path
 
 
 def test_any_of_the_trusted_keys_will_do():
-    door = Doorkeeper("pi", [public_key(OTHER), public_key(KEY).upper() + "\n"])
+    verifier = OrderVerifier("pi", [public_key(OTHER), public_key(KEY).upper() + "\n"])
     for key in (KEY, OTHER):
-        assert door.admit(sign(key, order(door))).action == Rollback("abc")
+        assert verifier.verify(sign(key, order(verifier))).action == Rollback("abc")
 
 
 def test_an_order_is_admitted_once_and_not_again_after_a_restart():
-    door = keeper()
-    payload = sign(KEY, order(door))
-    door.admit(payload)
-    for later in (door, keeper()):
-        with pytest.raises(Stale):
-            later.admit(payload)
+    verifier = keeper()
+    payload = sign(KEY, order(verifier))
+    verifier.verify(payload)
+    for later in (verifier, keeper()):
+        with pytest.raises(StaleOrder):
+            later.verify(payload)
 
 
 def test_an_order_cannot_be_signed_in_advance():
-    door = keeper()
-    held_back = sign(KEY, Order("pi", door.counter + 1, Rollback("abc")))
-    door.admit(sign(KEY, order(door)))
-    with pytest.raises(Stale):
-        door.admit(held_back)
+    verifier = keeper()
+    held_back = sign(KEY, Order("pi", verifier.counter + 1, Rollback("abc")))
+    verifier.verify(sign(KEY, order(verifier)))
+    with pytest.raises(StaleOrder):
+        verifier.verify(held_back)
 
 
 def test_any_changed_byte_is_refused_and_costs_no_counter():
-    door = keeper()
-    payload = sign(KEY, order(door))
+    verifier = keeper()
+    payload = sign(KEY, order(verifier))
     for at in range(len(payload)):
         with pytest.raises(OddwatchError, match="not signed by a key"):
-            door.admit(payload[:at] + bytes([payload[at] ^ 1]) + payload[at + 1 :])
-    assert door.admit(payload)
+            verifier.verify(payload[:at] + bytes([payload[at] ^ 1]) + payload[at + 1 :])
+    assert verifier.verify(payload)
 
 
 @given(
@@ -81,4 +81,4 @@ def test_any_changed_byte_is_refused_and_costs_no_counter():
 def test_garbage_is_refused_whether_signed_or_not(body):
     for payload in (body, KEY.sign(PURPOSE + body).signature + body):
         with pytest.raises(OddwatchError):
-            keeper().admit(payload)
+            keeper().verify(payload)

@@ -47,7 +47,7 @@ def trainer(monkeypatch):
 def test_one_nodes_trouble_stops_no_other(server, start_node, trainer, caplog):
     good = start_node("good", HISTORY, simulate("pump", 1000, sensor="bad")[0])
     stranger, short = start_node("stranger", HISTORY), start_node("short", HISTORY[:100])
-    stranger.orders.doorkeeper.keys = [SigningKey.generate().verify_key]
+    stranger.orders.verifier.keys = [SigningKey.generate().verify_key]
     with caplog.at_level(logging.INFO):
         assert server.serve_round() is False
     assert (list(good.bundle.trained), stranger.bundle, short.bundle) == ([PUMP], None, None)

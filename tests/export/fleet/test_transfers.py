@@ -60,11 +60,11 @@ def test_a_slow_link_is_not_taken_for_a_lossy_one(server, start_node, workspace,
 
 def test_an_order_repeated_to_a_busy_node_is_not_reported_as_refused(start_node):
     orders = start_node("pi").orders
-    first = sign(KEY, Order("pi", orders.doorkeeper.counter, Offer(100, "00" * 32)))
+    first = sign(KEY, Order("pi", orders.verifier.counter, Offer(100, "00" * 32)))
     orders.on_order(first)
     orders.on_order(first)
     assert orders.refused is None
-    orders.on_order(sign(KEY, Order("pi", orders.doorkeeper.counter, Offer(200, "00" * 32))))
+    orders.on_order(sign(KEY, Order("pi", orders.verifier.counter, Offer(200, "00" * 32))))
     orders.on_order(first)
     assert "old order" in orders.refused
 
@@ -114,7 +114,7 @@ JSON = st.recursive(
 
 def test_garbage_on_any_control_topic_harms_neither_side(server, start_node):
     node, fleet = start_node("pi", HISTORY[:10]), server.controller.fleet
-    offer = sign(KEY, Order("pi", node.orders.doorkeeper.counter, Offer(100, "00" * 32)))
+    offer = sign(KEY, Order("pi", node.orders.verifier.counter, Offer(100, "00" * 32)))
     node.orders.on_order(offer)
 
     @given(st.binary(max_size=40) | JSON | st.sampled_from([b'{"a":' * 9000, bytes(70_000), bytes(200), b'"\xff"']))

@@ -1,6 +1,6 @@
 """The active bundle and the one before it, in the state folder.
 
-Bundles are written whole under their own names, and one small record says which is which. Replacing that record is
+Bundles are written whole under their own names, and one small index says which is which. Replacing that index is
 the only step that changes anything, so a power cut leaves the old bundle or the new one.
 """
 
@@ -32,7 +32,7 @@ FORMAT = 1
 Id = Annotated[str, Meta(pattern=r"^[0-9a-f]{12}\Z")]
 
 
-class Record(Struct, frozen=True):
+class BundleIndex(Struct, frozen=True):
     format: int = FORMAT
     active: Id | None = None
     previous: Id | None = None
@@ -44,31 +44,31 @@ class _Versioned(Struct):
     format: int
 
 
-class Shelf:
-    """For one thread at a time; others may read `record` and `bundle`."""
+class BundleStore:
+    """For one thread at a time; others may read `index` and `bundle`."""
 
     def __init__(self, state: Path) -> None:
         self.folder = state / "bundles"
-        self.record = Record()
+        self.index = BundleIndex()
         self.bundle: Bundle | None = None
         self.sha256 = ""  # of the active bundle's file
         self.problem: str | None = None
-        self._record_file = self.folder / "active.json"
-        self._read_record()
+        self._index_file = self.folder / "active.json"
+        self._read_index()
         self._load()
 
     def install(self, content: bytes, bundle: Bundle) -> None:
         """The bundle has passed its self-test."""
-        record = Record(active=bundle.id, previous=self.record.active, tested_with=_runtime())
+        index = BundleIndex(active=bundle.id, previous=self.index.active, tested_with=_runtime())
         try:
             self.folder.mkdir(exist_ok=True)
             write_whole(self._file(bundle.id), content)
-            self._write(record)
+            self._write(index)
         except OSError as error:
             raise OddwatchError(
                 f"Cannot write the bundle to {self.folder}: {error.strerror}. Free some space there, and send it again."
             ) from error
-        self.record, self.bundle, self.sha256 = record, bundle, hashlib.sha256(content).hexdigest()
+        self.index, self.bundle, self.sha256 = index, bundle, hashlib.sha256(content).hexdigest()
 
     def roll_back(self, reason: str) -> None:
         """Takes effect even if the disk refuses."""
@@ -76,22 +76,22 @@ class Shelf:
         self._load()
 
     def _step_back(self, reason: str) -> None:
-        assert self.record.active
-        log.warning("The bundle %s is rolled back. %s", self.record.active, printable(reason))
-        rolled_back = RolledBack(self.record.active, moment(time.time()), reason[:1000])
-        self._change(Record(active=self.record.previous, rolled_back=rolled_back))
+        assert self.index.active
+        log.warning("The bundle %s is rolled back. %s", self.index.active, printable(reason))
+        rolled_back = RolledBack(self.index.active, moment(time.time()), reason[:1000])
+        self._change(BundleIndex(active=self.index.previous, rolled_back=rolled_back))
 
     def _load(self) -> None:
-        while active := self.record.active:
+        while active := self.index.active:
             try:
                 content = read_bytes(self._file(active))
                 bundle = unpack(content, "Its file")
                 if bundle.id != active:
                     raise OddwatchError("Its file holds another bundle.")
                 # An upgraded ONNX Runtime, or a card moved to another Pi, can crash on what used to run.
-                if self.record.tested_with != _runtime():
+                if self.index.tested_with != _runtime():
                     try_in_child(content, bundle)
-                    self._change(replace(self.record, tested_with=_runtime()))
+                    self._change(replace(self.index, tested_with=_runtime()))
             except OddwatchError as error:
                 self._set_aside(self._file(active))
                 self._step_back(str(error))
@@ -100,34 +100,34 @@ class Shelf:
                 return
         self.bundle = None
 
-    def _read_record(self) -> None:
+    def _read_index(self) -> None:
         try:
-            text = self._record_file.read_bytes()
+            text = self._index_file.read_bytes()
             if (found := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
                 raise OddwatchError(
-                    f"{self._record_file} has format {found}, and this oddwatch reads up to {FORMAT}. Upgrade it."
+                    f"{self._index_file} has format {found}, and this oddwatch reads up to {FORMAT}. Upgrade it."
                 )
-            self.record = msgspec.json.decode(text, type=Record)
+            self.index = msgspec.json.decode(text, type=BundleIndex)
         except FileNotFoundError:
             pass
         except (OSError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            self.problem = f"{self._record_file} is unusable ({error}), so no bundle is active. Push it again."
+            self.problem = f"{self._index_file} is unusable ({error}), so no bundle is active. Push it again."
             log.error("%s", self.problem)
 
-    def _change(self, record: Record) -> None:
-        self.record = record
+    def _change(self, index: BundleIndex) -> None:
+        self.index = index
         try:
-            self._write(record)
+            self._write(index)
         except OSError as error:
             self.problem = (
-                f"Cannot write {self._record_file}: {error.strerror}. A restart would bring back the bundle before."
+                f"Cannot write {self._index_file}: {error.strerror}. A restart would bring back the bundle before."
             )
 
-    def _write(self, record: Record) -> None:
-        write_whole(self._record_file, msgspec.json.encode(record))
+    def _write(self, index: BundleIndex) -> None:
+        write_whole(self._index_file, msgspec.json.encode(index))
         self.problem = None
         for file in self._bundle_files():
-            if file.name not in (f"{record.active}.bundle", f"{record.previous}.bundle"):
+            if file.name not in (f"{index.active}.bundle", f"{index.previous}.bundle"):
                 with contextlib.suppress(OSError):
                     file.unlink()
 

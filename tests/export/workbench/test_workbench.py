@@ -14,8 +14,8 @@ from oddwatch.updates.bundle import TrainedOn
 from oddwatch_export.executor import Executor
 from oddwatch_export.fleet import candidates
 from oddwatch_export.labels import Mark
-from oddwatch_export.workbench.bench import Bench
 from oddwatch_export.workbench.recording import Recording
+from oddwatch_export.workbench.workbench import Workbench
 from oddwatch_export.workspace.workspace import FILES
 from oddwatch_sim.simulation import START, simulate
 from support.fleet import PUMP, stored_pump
@@ -24,8 +24,8 @@ from support.waiting import wait_for
 
 
 @pytest.fixture
-def bench(workspace):
-    return Bench(workspace, Config(), None, Executor(processes=0))
+def workbench(workspace):
+    return Workbench(workspace, Config(), None, Executor(processes=0))
 
 
 def test_a_replay_gives_the_engines_alerts_and_says_when_the_models_drifted():
@@ -36,16 +36,16 @@ def test_a_replay_gives_the_engines_alerts_and_says_when_the_models_drifted():
     assert replay.drifts and replay.drifts[0] > START + 4 * 3600
 
 
-def test_a_files_incidents_are_kept_out_of_training_until_someone_judges_them(bench, tmp_path):
+def test_a_files_incidents_are_kept_out_of_training_until_someone_judges_them(workbench, tmp_path):
     write_csv(tmp_path / "pump.csv", simulate("pump", 1000, ["dry_run@10h+30m"], period=60)[0])
-    bench.import_files([tmp_path / "pump.csv"], TableOptions())
+    workbench.import_files([tmp_path / "pump.csv"], TableOptions())
     during = START + 10.25 * 3600
-    assert [mark.verdict for mark in bench.marks(FILES, "pump") if mark.start < during < mark.end] == ["ignore"]
-    bench.add_mark(FILES, Mark("pump", during - 60, during + 60, "fault"))
-    assert bench.marks(FILES, "pump")[-1].verdict == "fault"
+    assert [mark.verdict for mark in workbench.marks(FILES, "pump") if mark.start < during < mark.end] == ["ignore"]
+    workbench.add_mark(FILES, Mark("pump", during - 60, during + 60, "fault"))
+    assert workbench.marks(FILES, "pump")[-1].verdict == "fault"
 
 
-def test_pushing_one_sensors_candidate_keeps_the_others(bench, monkeypatch):
+def test_pushing_one_sensors_candidate_keeps_the_others(workbench, monkeypatch):
     needs_module("torch")
 
     def train_at_once(history, *_, progress):
@@ -54,16 +54,16 @@ def test_pushing_one_sensors_candidate_keeps_the_others(bench, monkeypatch):
 
     monkeypatch.setattr(candidates, "train_candidate", train_at_once)
     for sensor in ("left", "right"):
-        bench.add("pi", [simulate("pump", 10, sensor=sensor)[0]])
-        bench.train("pi", [sensor])
-        wait_for(lambda: not bench.busy("train", "pi"))
-        assert bench.jobs["train", "pi"].error is None
+        workbench.add("pi", [simulate("pump", 10, sensor=sensor)[0]])
+        workbench.train("pi", [sensor])
+        wait_for(lambda: not workbench.busy("train", "pi"))
+        assert workbench.jobs["train", "pi"].error is None
 
-    first = bench.add_bundle(bench.proposal("pi").parcel(["left"]).content)
-    bench.record("pi", "active", first.id)
-    assert list(bench.proposal("pi").candidates) == ["right"]
-    parcel = bench.proposal("pi").parcel()
-    assert (parcel.replaces, sorted(bench.add_bundle(parcel.content).trained)) == (first.id, ["left", "right"])
+    first = workbench.add_bundle(workbench.proposal("pi").parcel(["left"]).content)
+    workbench.record("pi", "active", first.id)
+    assert list(workbench.proposal("pi").candidates) == ["right"]
+    parcel = workbench.proposal("pi").parcel()
+    assert (parcel.replaces, sorted(workbench.add_bundle(parcel.content).trained)) == (first.id, ["left", "right"])
 
-    bench.record("pi", "active", "0123456789ab")  # one from elsewhere
-    assert bench.proposal("pi").candidates == {}
+    workbench.record("pi", "active", "0123456789ab")  # one from elsewhere
+    assert workbench.proposal("pi").candidates == {}

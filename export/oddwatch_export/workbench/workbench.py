@@ -36,7 +36,7 @@ SAMPLE = "sample_cold_room"
 SAMPLE_FAULTS = ("door_open@50h+50m", "stuck:humidity@80h+3h", "compressor_failure@126h+2h")
 
 
-class Bench(Workspace):
+class Workbench(Workspace):
     """A workspace in which a file has incidents too: those that a node would have raised."""
 
     def __init__(self, folder: Path, config: Config, key: Path | None, executor: Executor) -> None:

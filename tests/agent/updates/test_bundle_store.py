@@ -8,16 +8,16 @@ import pytest
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.engine import Trained
-from oddwatch.updates import selftest, shelf
+from oddwatch.updates import bundle_store, selftest
 from oddwatch.updates.bundle import pack, unpack
-from oddwatch.updates.shelf import Shelf
+from oddwatch.updates.bundle_store import BundleStore
 from support.fleet import jumpy, stored_pump, tuned, with_models
 
 OLDEST, OLD, NEW = (unpack(tuned(gain)).id for gain in (1, 2, 3))
 
 
 def stocked(folder, *gains):
-    kept = Shelf(folder)
+    kept = BundleStore(folder)
     for gain in gains:
         kept.install(tuned(gain), unpack(tuned(gain)))
     return kept
@@ -26,23 +26,23 @@ def stocked(folder, *gains):
 def test_it_keeps_the_active_and_the_previous_bundle_only(tmp_path):
     stocked(tmp_path, 1, 2, 3)
     assert {path.stem for path in tmp_path.rglob("*.bundle")} == {OLD, NEW}
-    kept = Shelf(tmp_path)
+    kept = BundleStore(tmp_path)
     assert kept.bundle.id == NEW
     kept.roll_back("A reason.")
-    assert (Shelf(tmp_path).bundle.id, Shelf(tmp_path).record.rolled_back.bundle) == (OLD, NEW)
+    assert (BundleStore(tmp_path).bundle.id, BundleStore(tmp_path).index.rolled_back.bundle) == (OLD, NEW)
     kept.roll_back("Another.")
-    assert Shelf(tmp_path).bundle is None
+    assert BundleStore(tmp_path).bundle is None
 
 
 def killed_at_line(number, action):
-    """Whether a copy of this process was killed as it came to the shelf's nth line."""
+    """Whether a copy of this process was killed as it came to the bundle store's nth line."""
     if (child := os.fork()) == 0:
         lines = itertools.count()
 
         def trace(frame, event, _):
             if event == "line" and next(lines) == number:
                 os.kill(os.getpid(), signal.SIGKILL)
-            return trace if frame.f_code.co_filename == shelf.__file__ else None
+            return trace if frame.f_code.co_filename == bundle_store.__file__ else None
 
         try:
             sys.settrace(trace)
@@ -63,10 +63,10 @@ def test_a_kill_at_any_line_leaves_the_bundle_from_before_or_after(tmp_path, act
         (folder := tmp_path / str(line)).mkdir()
         kept = stocked(folder, 1, 2)
         killed = killed_at_line(line, lambda: action(kept))  # noqa: B023
-        reopened = Shelf(folder)
+        reopened = BundleStore(folder)
         assert reopened.problem is None
         found.append(reopened.bundle.id)
-        if previous := reopened.record.previous:
+        if previous := reopened.index.previous:
             reopened.roll_back("The previous one is whole too.")
             assert reopened.bundle.id == previous
         if not killed:
@@ -79,23 +79,23 @@ def test_a_kill_at_any_line_leaves_the_bundle_from_before_or_after(tmp_path, act
 def test_a_damaged_bundle_gives_way_to_the_previous_one(tmp_path, damage):
     file = stocked(tmp_path, 2, 3).folder / f"{NEW}.bundle"
     file.unlink() if damage is None else file.write_bytes(damage)
-    kept = Shelf(tmp_path)
-    assert (kept.bundle.id, kept.record.rolled_back.bundle) == (OLD, NEW)
+    kept = BundleStore(tmp_path)
+    assert (kept.bundle.id, kept.index.rolled_back.bundle) == (OLD, NEW)
     assert damage is None or (kept.folder / "set-aside").read_bytes() == damage
 
 
 @pytest.mark.parametrize("damage", [b"", b"\0" * 99, b'{"format": 1, "active": "../../state"}'])
-def test_a_damaged_record_is_reported_until_the_next_install(tmp_path, damage):
+def test_a_damaged_index_is_reported_until_the_next_install(tmp_path, damage):
     (stocked(tmp_path, 2).folder / "active.json").write_bytes(damage)
-    kept = Shelf(tmp_path)
+    kept = BundleStore(tmp_path)
     assert (kept.bundle, "Push it again" in kept.problem) == (None, True)
     assert stocked(tmp_path, 3).problem is None
 
 
-def test_a_newer_record_is_refused(tmp_path):
+def test_a_newer_index_is_refused(tmp_path):
     (stocked(tmp_path, 2).folder / "active.json").write_text('{"format": 2}')
     with pytest.raises(OddwatchError, match="Upgrade"):
-        Shelf(tmp_path)
+        BundleStore(tmp_path)
 
 
 def test_on_a_full_disk_an_install_changes_nothing_and_a_rollback_still_works(tmp_path, monkeypatch):
@@ -128,10 +128,10 @@ def python(tmp_path, monkeypatch):
 def test_a_runtime_that_crashes_after_an_upgrade_costs_the_bundle_and_not_the_agent(tmp_path, monkeypatch, python):
     stocked(tmp_path, 2).install(with_models(), unpack(with_models()))
     python("ulimit -c 0; kill -ILL $$")
-    assert Shelf(tmp_path).bundle.id != OLD  # it has passed here, and is not tried at every start
-    monkeypatch.setattr(shelf, "version", lambda name: "99")
-    kept = Shelf(tmp_path)
-    assert (kept.bundle.id, "Illegal instruction" in kept.record.rolled_back.reason) == (OLD, True)
+    assert BundleStore(tmp_path).bundle.id != OLD  # it has passed here, and is not tried at every start
+    monkeypatch.setattr(bundle_store, "version", lambda name: "99")
+    kept = BundleStore(tmp_path)
+    assert (kept.bundle.id, "Illegal instruction" in kept.index.rolled_back.reason) == (OLD, True)
 
 
 def test_only_models_that_are_new_are_tried(python):

@@ -1,0 +1,108 @@
+"""Keeps the engine within `max_sensors` and `max_channels`. An established sensor is never evicted for a new one."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from oddwatch.common.readings import Readings
+from oddwatch.config.settings import Config
+from oddwatch.decode import naming, settings
+
+ESTABLISHED = 100  # readings
+ALL_CHANNELS_BY = 20  # readings, by which a sensor is expected to have shown all its channels
+MOST_REFUSED = 20_000
+
+
+@dataclass(slots=True)
+class TrackedSensor:
+    channels: tuple[str, ...] = ()
+    readings: int = 0
+    heard: float = 0.0  # by `SensorTable.age`
+
+
+class SensorTable:
+    def __init__(self, config: Config, evict: Callable[[str], object]) -> None:
+        """`evict` must end in a call of `remove`."""
+        self.sensors: dict[str, TrackedSensor] = {}
+        self.channels = 0
+        self.age = 0.0  # seconds spent listening. Unlike the time of day it cannot jump, and so forget everyone.
+        self._config = config
+        self._named = {
+            *config.sensors,
+            *(naming.destination(serial.port, config.sensors).sensor for serial in config.serial),
+        }
+        self._evict = evict
+        self._refused_readings: Counter[str] = Counter()
+
+    def add(self, sensor: str, tracked: TrackedSensor) -> None:
+        self.sensors[sensor] = tracked
+        self.channels += len(tracked.channels)
+
+    def remove(self, sensor: str) -> None:
+        if tracked := self.sensors.pop(sensor, None):
+            self.channels -= len(tracked.channels)
+
+    def admit(self, readings: Readings) -> Readings | None:
+        """The readings, less any channel that there is no room for; None if there is none for the sensor."""
+        tracked = self.sensors.get(readings.sensor)
+        if tracked is None or tracked.channels != readings.channels:
+            new = tuple(name for name in readings.channels if tracked is None or name not in tracked.channels)
+            if not new or self._make_room(readings, tracked, len(new)):
+                tracked = self.sensors.setdefault(readings.sensor, TrackedSensor())
+                tracked.channels += new
+                self.channels += len(new)
+            elif tracked is None:
+                return None
+            else:
+                readings = readings.with_channels(tracked.channels)
+        tracked.readings += len(readings.times)
+        tracked.heard = self.age
+        return readings
+
+    def excuse(self, sensors: Iterable[str], seconds: float) -> None:
+        for sensor in sensors:
+            self.sensors[sensor].heard = min(self.age, self.sensors[sensor].heard + seconds)
+
+    def gone(self) -> list[str]:
+        """Sensors unheard for `forget_after_days`. One that the config names is expected back."""
+        long_ago = self.age - 86_400 * self._config.forget_after_days
+        return [name for name, tracked in self.sensors.items() if tracked.heard < long_ago and name not in self._named]
+
+    def unmatched_settings(self) -> list[str]:
+        """Channels that the config names, but that a sensor has still not had."""
+        named = ((name, self.sensors.get(name)) for name in self._config.sensors)
+        seen = {name: tracked.channels for name, tracked in named if tracked and tracked.readings >= ALL_CHANNELS_BY}
+        return settings.unmatched(self._config.sensors, seen)
+
+    def _make_room(self, readings: Readings, tracked: TrackedSensor | None, channels: int) -> bool:
+        """A newcomer displaces a stranger once it has sent twice as many readings, so equals do not take turns."""
+        sensor, config = readings.sensor, self._config
+
+        def full() -> bool:
+            no_slot = tracked is None and len(self.sensors) >= config.max_sensors
+            return no_slot or self.channels + channels > config.max_channels
+
+        if not full():
+            return True
+        if len(self._refused_readings) >= MOST_REFUSED:
+            self._refused_readings = Counter(dict(self._refused_readings.most_common(MOST_REFUSED // 10)))
+        self._refused_readings[sensor] += len(readings)
+        claim = (
+            2 * ESTABLISHED
+            if sensor in self._named
+            else self._refused_readings[sensor] + (tracked.readings if tracked else 0)
+        )
+        evict_below = min(ESTABLISHED, claim / 2)
+        while full() and evict_below > 1:
+            evictable = [
+                (other.readings, other.heard, name)
+                for name, other in self.sensors.items()
+                if other.readings < evict_below and name != sensor and name not in self._named
+            ]
+            if not evictable:
+                break
+            self._evict(min(evictable)[2])
+        if full():
+            return False
+        del self._refused_readings[sensor]
+        return True
