@@ -1,4 +1,4 @@
-"""Runs training jobs: in this process, in local processes, or on a Dask cluster. One job's failure is its own."""
+"""Runs training jobs: in this process, in local processes, or on a Dask cluster. A failure stops no other job."""
 
 import contextlib
 import functools
@@ -6,26 +6,31 @@ import itertools
 import logging
 import multiprocessing
 import os
+import pickle
 import queue
 import signal
 import threading
 import traceback
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
-from typing import Any, Protocol, TypeVar
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from oddwatch.common.errors import OddwatchError
+
+if TYPE_CHECKING:
+    from pebble import ProcessPool
 
 K = TypeVar("K")
 R = TypeVar("R")
 
-POLL = 0.1  # seconds between looks at `cancel`
+POLL = 0.1  # seconds between checks for progress and cancellation
 
 log = logging.getLogger(__name__)
 
-# A job's number, whether it has ended, and its outcome if so, else the arguments of its call to `progress`.
+# (job number, True, outcome) when a job ends, or (job number, False, arguments) for its call to `progress`.
 Event = tuple[int, bool, Any]
 
 
@@ -42,7 +47,7 @@ def check(cancel: threading.Event | None) -> None:
 @dataclass(frozen=True)
 class Executor:
     scheduler: str | None = None  # a Dask scheduler's address
-    processes: int | None = None  # without a scheduler: at most so many, one per core if None, none (run here) if 0
+    processes: int | None = None  # without a scheduler: the most to start; None is one per core, and 0 runs here
 
     def run(
         self,
@@ -53,14 +58,22 @@ class Executor:
         """Yield each job's key with its result, or with the error that ended it, as they finish.
 
         A job is picklable and is called as `job(progress=report)`; `report(*words)` arrives here as
-        `progress(key, *words)`. Jobs are drawn only when there is room, so their data need not all fit in memory.
+        `progress(key, *words)`, and must be short. Jobs are drawn only when there is room, so their data need not all
+        fit in memory.
         """
         if not self.scheduler and self.processes == 0:
             for key, job in jobs:
                 yield key, _attempt(job, functools.partial(_report_here, progress, cancel, key))
                 check(cancel)
             return
-        pool: _Pool = _Cluster(self.scheduler) if self.scheduler else _Processes(self.processes or _cores())
+        pool: _Pool
+        if self.scheduler:
+            pool = _Cluster(self.scheduler)
+        else:
+            size, jobs = _count_up_to(self.processes or _cores(), jobs)  # the pool starts all its workers at once
+            if not size:
+                return
+            pool = _Processes(size)
         waiting = enumerate(jobs)
         running: dict[int, K] = {}
         with contextlib.closing(pool):
@@ -76,6 +89,13 @@ class Executor:
                         yield running.pop(number), content
                     elif number in running:
                         progress(running[number], *content)
+
+
+def _count_up_to(limit: int, items: Iterable[R]) -> tuple[int, Iterator[R]]:
+    """The count, and an iterator that still has every item."""
+    rest = iter(items)
+    first = list(itertools.islice(rest, limit))
+    return len(first), itertools.chain(iter(first), rest)  # iter() lets go of the list once it is used up
 
 
 def _cores() -> int:
@@ -95,7 +115,7 @@ def _attempt(job: Callable[..., R], report: Callable[..., object]) -> R | Oddwat
 
 
 def contained(error: Exception) -> OddwatchError:
-    """Any failure as the outcome of one node or sensor, so that the others go on. A cancellation goes on up."""
+    """Turn a failure into the outcome of one node or sensor, so that the others continue. Cancelled is re-raised."""
     if isinstance(error, Cancelled):
         raise error
     if isinstance(error, OddwatchError):
@@ -113,60 +133,69 @@ class _Pool(Protocol):
 
 
 class _Processes:
-    """Unlike the standard pool, this one outlives a worker's death and can stop a job that is running."""
+    """Unlike the standard pool, Pebble's survives a worker's death and can stop a job that is running."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._workers: dict[Connection, multiprocessing.process.BaseProcess] = {}
-        self._busy: dict[Connection, int] = {}
+        self._reports, self._report_sender = multiprocessing.Pipe(duplex=False)
+        self._futures: dict[int, Future[Any]] = {}
+        self._pool = self._new_pool()
+
+    def _new_pool(self) -> "ProcessPool":
+        from pebble import ProcessPool
+
+        context = multiprocessing.get_context("spawn")  # a fork would copy the locks of MQTT's and torch's threads
+        return ProcessPool(self.size, initializer=_start_worker, initargs=[self._report_sender], context=context)
 
     def start(self, number: int, job: Callable[..., Any]) -> None:
-        pipe = next((pipe for pipe in self._workers if pipe not in self._busy), None) or self._spawn()
-        self._busy[pipe] = number
-        with contextlib.suppress(OSError):  # a dead worker shows in events()
-            pipe.send(job)
-
-    def _spawn(self) -> Connection:
-        context = multiprocessing.get_context("spawn")  # a fork would copy the locks of MQTT's and torch's threads
-        ours, theirs = context.Pipe()
-        self._workers[ours] = context.Process(target=_work, args=(theirs,), daemon=True)
-        self._workers[ours].start()
-        theirs.close()
-        return ours
+        if not self._pool.active:  # Pebble gives up when a worker dies while no job runs
+            self._stop_pool()
+            self._pool = self._new_pool()
+        # Pebble unpickles under a lock that all workers share, and unpickling a job can import large libraries.
+        self._futures[number] = self._pool.schedule(_work, [number, pickle.dumps(job)])
 
     def events(self) -> Iterator[Event]:
-        ready = wait(list(self._busy), POLL)
-        for pipe in [pipe for pipe in self._busy if pipe in ready]:
-            try:
-                ended, content = pipe.recv()
-            except (EOFError, OSError):
-                code = self._end(pipe)
-                ended, content = True, OddwatchError(f"The job's process died (exit code {code}). Is memory short?")
-            yield self._busy.pop(pipe) if ended else self._busy[pipe], ended, content
-
-    def _end(self, pipe: Connection) -> int | None:
-        worker = self._workers.pop(pipe)
-        worker.kill()
-        worker.join()
-        pipe.close()
-        return worker.exitcode
+        done = wait(self._futures.values(), POLL, FIRST_COMPLETED).done
+        while self._reports.poll():
+            yield self._reports.recv()
+        for number in [number for number, future in self._futures.items() if future in done]:
+            yield number, True, _outcome(self._futures.pop(number))
 
     def close(self) -> None:
-        for pipe in list(self._workers):
-            self._end(pipe)
+        self._stop_pool()
+        self._reports.close()
+        self._report_sender.close()
+
+    def _stop_pool(self) -> None:
+        self._pool.stop()  # type: ignore[no-untyped-call]
+        self._pool.join()
 
 
-def _work(pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    sending = threading.Lock()  # a job may report from several threads
+def _outcome(future: Future[R]) -> R | OddwatchError:
+    from pebble import ProcessExpired
 
-    def report(*words: object) -> None:
-        with sending:
-            pipe.send((False, words))
+    try:
+        return future.result()
+    except ProcessExpired as error:
+        return OddwatchError(f"The job's process died (exit code {error.exitcode}). Is memory short?")
+    except BrokenExecutor:
+        return OddwatchError("The job's process died before the job began. Is memory short?")
+    except Exception as error:  # the job or its result did not survive pickling
+        return contained(error)
 
-    with contextlib.suppress(EOFError, OSError):  # the parent is gone
-        while True:
-            pipe.send((True, _attempt(pipe.recv(), report)))
+
+_report_sender: Connection  # set in each worker process
+
+
+def _start_worker(report_sender: Connection) -> None:
+    global _report_sender
+    _report_sender = report_sender
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Pebble's handler would wait for native code to return
+
+
+def _work(number: int, job: bytes) -> Any:
+    # A report is small enough for one atomic write, so the workers share the pipe without a lock.
+    return _attempt(pickle.loads(job), lambda *words: _report_sender.send((number, False, words)))
 
 
 class _Cluster:

@@ -30,7 +30,7 @@ class Training:
 
 def require_trainer() -> None:
     """Fail before the work starts, and without waiting for torch to load."""
-    if missing := [name for name in ("torch", "onnx", "onnxscript", "matplotlib") if not find_spec(name)]:
+    if missing := [name for name in ("torch", "onnx", "onnxscript", "matplotlib", "pebble") if not find_spec(name)]:
         raise OddwatchError(f"Training needs {', '.join(missing)}. In oddwatch's clone, run: pip install '.[export]'")
 
 

@@ -1,6 +1,8 @@
 import functools
+import multiprocessing
 import os
 import threading
+import time
 
 import pytest
 
@@ -51,3 +53,22 @@ def test_a_cluster_finishes_the_job_of_a_worker_that_is_killed(tmp_path, spawn):
     assert [outcomes[n] for n in range(6)] == [0, 1, 4, 9, 16, 25]
     assert [worker.pid for worker in workers if worker.running] == [outcomes["slow"]]
     assert str(outcomes["refuses"]) == "Too little."
+
+
+def test_one_job_starts_one_process_and_leaves_none():
+    before, during = set(multiprocessing.active_children()), set()
+    work = [(3, functools.partial(jobs.square, 3))]
+    outcomes = Executor(processes=4).run(work, lambda *_: during.update(multiprocessing.active_children()))
+    assert dict(outcomes) == {3: 9}
+    assert len(during - before) == 1
+    assert set(multiprocessing.active_children()) <= before
+
+
+def test_a_worker_that_dies_between_jobs_costs_no_job():
+    before, outcomes = set(multiprocessing.active_children()), {}
+    for key, outcome in Executor(processes=1).run((n, functools.partial(jobs.square, n)) for n in range(3)):
+        outcomes[key] = outcome
+        for worker in set(multiprocessing.active_children()) - before:
+            worker.kill()
+        time.sleep(0.5)
+    assert outcomes == {0: 0, 1: 1, 2: 4}
