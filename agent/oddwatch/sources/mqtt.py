@@ -1,7 +1,7 @@
 """Readings from the broker, on a connection of their own so that a flood cannot delay an alert.
 
-A thread connects. The working loop reads, in batches: a second reading thread would spend more on passing the
-interpreter's lock back and forth than on the messages. It speaks MQTT 3.1.1, which paho reads twice as fast as 5.
+A thread connects, and the working loop reads in batches. A reading thread would spend more time contending for the
+GIL than on the messages. The connection uses MQTT 3.1.1, which paho reads twice as fast as 5.
 """
 
 import io
@@ -24,15 +24,19 @@ from oddwatch.sources.backlog import Backlog, Waiting
 
 log = logging.getLogger(__name__)
 
-LONGEST_PACKET = MAX_PAYLOAD + (1 << 16) + 8  # room for any topic, and a payload that is seen to be too large
+LONGEST_PACKET = MAX_PAYLOAD + (1 << 16) + 8  # any topic, plus enough payload to show that it is too large
 BYTES_A_ROUND = 2 << 20
 READ_SIZE = 1 << 16
 PROBE_AFTER = 5.0
-FROZEN_AFTER = 4.0  # more
+FROZEN_AFTER = 4.0  # seconds without an answer to the probe
 
 
 class _BulkClient(Client):
-    """Paho makes four system calls a message, and holds a message of any size. Its public API can change neither."""
+    """Reads the socket in blocks, and keeps only the start of an oversized packet.
+
+    Paho makes four system calls a message, and holds a message of any size in memory. Its public API can change
+    neither, so this uses two private names, and pyproject.toml allows only the tested minor version of paho.
+    """
 
     bytes_read = 0
     drained = False
@@ -41,7 +45,7 @@ class _BulkClient(Client):
     def _sock_recv(self, bufsize: int) -> bytes:
         data = self._buffer.read(bufsize)
         if not data:
-            self.drained = True  # and stays so if the next line finds nothing
+            self.drained = True  # stays True if the next line raises BlockingIOError
             block = super()._sock_recv(READ_SIZE)
             self.drained = False
             self.bytes_read += len(block)
@@ -105,7 +109,7 @@ class MqttSource:
         self.subscribed_at, self.busy, self.client = None, False, None
 
     def _check(self, client: Client, now: float) -> bool:
-        """Tell a frozen broker from quiet sensors long before the keep-alive does, by asking it something harmless."""
+        """Probe a quiet broker with a harmless unsubscribe, which detects a freeze long before the keep-alive does."""
         self._checked_at = now
         if self._probed_at is None and now - self._heard_at >= PROBE_AFTER:
             self._probed_at = now
