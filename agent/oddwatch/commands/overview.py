@@ -44,7 +44,7 @@ class Overview:
             self._retained.clear()
 
     def take(self, message: Message) -> None:
-        if not any(topics.covers(wanted, message.topic) for wanted in self.filters):
+        if not any(topics.matches(wanted, message.topic) for wanted in self.filters):
             return  # amqtt also replays what other clients subscribed to
         with self._lock:
             if message.retained:

@@ -71,7 +71,7 @@ class Uplink:
         self._bytes_answered += _weight(message)
         if message.topic == self.status.topic:
             self.status.on_message(message, self._agent.store.id)
-        for service in dict.fromkeys(service for each, service in self._routes if topics.covers(each, message.topic)):
+        for service in dict.fromkeys(service for each, service in self._routes if topics.matches(each, message.topic)):
             with self._agent.guarded(message.topic):
                 service.on_message(message)
 

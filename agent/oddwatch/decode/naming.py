@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from oddwatch.decode.settings import ChannelSettings, Sensors, SensorSettings
+from oddwatch.protocol.topics import matches
 
 BARE = "value"  # the field of a bare number
 SWITCHED_OFF = "switched off in the config"
@@ -45,18 +46,11 @@ def destination(origin: str, sensors: Sensors) -> Destination:
     """An exact name wins over a filter, and an earlier filter over a later one."""
     patterns = {name: [s.origins] if isinstance(s.origins, str) else list(s.origins) for name, s in sensors.items()}
     exact = [name for name, group in patterns.items() if origin in (group or [name])]
-    wild = (name for name, group in patterns.items() if any(_matches(pattern, origin) for pattern in group))
+    wild = (name for name, group in patterns.items() if any(matches(pattern, origin) for pattern in group))
     name = exact[0] if exact else next(wild, None)
     if name is None:
         return Destination(origin, origin, sensors.get(origin, SensorSettings()))
     return Destination(origin, name, sensors[name], _member(origin, patterns[name]), is_named=bool(exact))
-
-
-def _matches(pattern: str, origin: str) -> bool:
-    wanted, levels = pattern.split("/"), origin.split("/")
-    if wanted[-1] == "#":
-        wanted, levels = wanted[:-1], levels[: len(wanted) - 1]
-    return len(wanted) == len(levels) and all(a in ("+", b) for a, b in zip(wanted, levels, strict=True))
 
 
 def _member(origin: str, group: list[str]) -> str:

@@ -1,8 +1,12 @@
 """The topics of a node. Pass "+" as the node to get the filter for all nodes."""
 
+import functools
 import re
 from collections.abc import Iterable
+from typing import Any
 from urllib.parse import quote
+
+from paho.mqtt.matcher import MQTTMatcher
 
 ROOT = "oddwatch"
 
@@ -59,20 +63,26 @@ def check_filter(text: str) -> None:
         raise ValueError(f"{text!r} is not a topic filter. + stands for one whole level, and a final # for the rest")
 
 
+def matches(topic_filter: str, topic: str) -> bool:
+    return any(_matcher(topic_filter).iter_match(topic))
+
+
+@functools.lru_cache(maxsize=1024)
+def _matcher(topic_filter: str) -> Any:
+    """Paho's `topic_matches_sub` builds this at every call, and needs the whole client imported."""
+    matcher = MQTTMatcher()  # type: ignore[no-untyped-call]
+    matcher[topic_filter] = True
+    return matcher
+
+
 def covers(wide: str, narrow: str) -> bool:
-    """Whether the filter `wide` matches all that the filter or topic `narrow` does."""
-    if narrow.startswith("$") and wide[0] in "+#":
-        return False
-    levels = narrow.split("/")
-    for index, wanted in enumerate(wide.split("/")):
-        if wanted == "#":
-            return True
-        if index == len(levels) or levels[index] == "#" or wanted not in ("+", levels[index]):
-            return False
-    return index + 1 == len(levels)
+    """Whether the filter `wide` matches every topic that the filter `narrow` does."""
+    if narrow.endswith("#") and not (wide.endswith("#") and wide.count("/") <= narrow.count("/")):
+        return False  # `matches` would take the # for one level, which a + matches
+    return matches(wide, narrow)
 
 
 def widest(filters: Iterable[str]) -> tuple[str, ...]:
-    """Without those that another covers, for which some brokers would send each message twice."""
+    """Drop each filter that another covers, or some brokers would send its messages twice."""
     unique = list(dict.fromkeys(filters))
     return tuple(one for one in unique if not any(other != one and covers(other, one) for other in unique))

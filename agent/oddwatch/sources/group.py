@@ -146,4 +146,4 @@ class Sources:
         self._compared |= new_topics
         for topic in new_topics:
             if not topic.startswith(f"{topics.ROOT}/"):
-                self.unmatched -= {each for each in self.unmatched if topics.covers(each, topic)}
+                self.unmatched -= {each for each in self.unmatched if topics.matches(each, topic)}

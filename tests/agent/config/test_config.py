@@ -154,3 +154,5 @@ def test_any_sensor_name_makes_one_valid_topic_level_of_its_own():
 def test_filters_that_another_covers_are_not_subscribed_to():
     assert topics.widest(["a/b", "a/+", "a/+/c", "a/#", "a", "a/#", "b/+", "b/c/d"]) == ("a/#", "b/+", "b/c/d")
     assert topics.widest(["#", "$SYS/#"]) == ("#", "$SYS/#")
+    assert topics.widest(["+/+", "a/#", "a/+/#"]) == ("+/+", "a/#")
+    assert topics.widest(["+/+/#", "a/#"]) == ("+/+/#", "a/#")
