@@ -1,4 +1,4 @@
-"""Alerts against labels, as far as the labels allow."""
+"""Scores alerts against labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
@@ -42,7 +42,7 @@ class Tally:
         return Tally(*(getattr(self, count.name) + getattr(other, count.name) for count in fields(self)))
 
     def figures(self) -> dict[str, float]:
-        """Those that need a labelled fault, or a healthy stretch, are left out if there is none."""
+        """Leaves out the figures that need a labelled fault or a healthy stretch, if there is none."""
         rows, healthy = self.rows, self.rows.false + self.rows.quiet
         figures: dict[str, float] = {"readings": healthy + rows.hits + rows.misses, "false_alerts": self.false_alerts}
         if self.healthy_weeks:

@@ -24,7 +24,7 @@ LONGER_IN_ALARM = 0.01  # of healthy time
 
 
 class TooLittleHistory(OddwatchError):
-    """Nothing can be said yet."""
+    """There is too little history for a verdict."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def compare(
     stale: bool = False,
     seed: int = 0,
 ) -> Verdict:
-    """Neither has seen history after `trained_until`. `stale`: the node has said that its models no longer fit."""
+    """Neither side has seen history after `trained_until`. `stale` means the node reported that its models drifted."""
     since = math.nextafter(trained_until, math.inf)
     trial = make_trial(history, marks, since=since, faults=FAULTS, seed=seed)
     if (readings := int(trial.healthy.sum())) < FEWEST_LATER:
@@ -80,14 +80,14 @@ def compare(
         return Side(judge(trained, trial), alerts, confirmed, int(normal[rows].sum()))
 
     old, new = replay(deployed), replay(candidate)
-    # Drift takes healthy readings so near the old models' bar that anything tips them over. That is not finding.
+    # After drift the old models are close to alerting on anything, so the faults that they find prove nothing.
     jumpy = stale and _near_misses(deployed, trial) > _near_misses(candidate, trial)
     to_match = judge(replace(deployed, models=None), trial) if jumpy else old.card
     loss, gain = _loss(old, new, to_match), _gain(old.card, new.card)
     if not loss and _false_after_swap(deployed, candidate, trial, since) > old.card.false_alerts:
         loss = "it raises false alerts on taking over from what is deployed"
     if not gain and candidate.models:
-        # Injected faults are only a sample of what can go wrong, so a draw goes to the side with models that fit.
+        # Injected faults are only a sample of what can go wrong, so a tie goes to the side with models that fit.
         if jumpy:
             gain = f"the deployed models are close to alerting on anything; without them {to_match.found} are found"
         elif stale or not deployed.models:
@@ -103,7 +103,7 @@ def _near_misses(trained: Trained, trial: Trial) -> tuple[float, int]:
 
 
 def _false_after_swap(deployed: Trained, candidate: Trained, trial: Trial, since: float) -> int:
-    """An engine that starts with a model gets used to its scores, however wrong. A node meets it in mid-run."""
+    """Count false alerts after a swap in mid-run, as on a node. A fresh engine would calibrate to a bad model."""
     history = trial.history
     engine = Engine("gate", trained={history.sensor: deployed})
     engine.feed(history[history.times < since])
@@ -135,5 +135,5 @@ def _gain(old: Scorecard, new: Scorecard) -> str | None:
 
 
 def _finds_more(one: Scorecard, other: Scorecard) -> bool:
-    """Of the injected faults, and by more than chance would give."""
+    """Whether `one` finds significantly more of the injected faults."""
     return sign_test(one.wins_over(other), other.wins_over(one)) <= CHANCE

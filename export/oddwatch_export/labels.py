@@ -1,4 +1,4 @@
-"""What people know about stretches of history."""
+"""Labels that people give to stretches of history."""
 
 from collections.abc import Sequence
 from typing import Literal

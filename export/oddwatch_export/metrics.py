@@ -14,7 +14,7 @@ Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 WEEK = 7 * 86_400
-NOT_SCORED = ("silent", "fault")  # true statements about gaps in a recording, whatever its labels say
+NOT_SCORED = ("silent", "fault")  # these report gaps in a recording, and are correct whatever the labels say
 NAB_FALSE_ALERT = 0.11  # the standard profile's weight; a find and a miss weigh 1
 
 

@@ -85,7 +85,7 @@ def _replay(history: Readings, trained: Trained) -> list[Alert]:
 
 
 def _incident_rows(alerts: Sequence[Alert], history: Readings) -> Mask:
-    """From when each trouble seems to have begun, which is before it was raised."""
+    """The rows of each incident, from its estimated onset, which is before it was raised."""
     rows = in_alarm(alerts, history)
     for alert in alerts:
         if alert.state == "raised" and alert.kind not in NOT_SCORED:
@@ -94,7 +94,7 @@ def _incident_rows(alerts: Sequence[Alert], history: Readings) -> Mask:
 
 
 def _restrain(trained: Trained, history: Readings, healthy: Mask, notes: list[str]) -> tuple[Trained, list[Alert]]:
-    """Networks that raise alerts on the very history they learned from would raise more on the device."""
+    """Lower the networks' gain, or drop them, until they add no false alerts on their own training history."""
     online = replace(trained, models=None)
     without = _replay(history, online)
     if trained.models is None:

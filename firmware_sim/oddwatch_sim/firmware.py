@@ -48,7 +48,7 @@ class Board:
         self.format = FORMATS[style]
         self.clock = clock
         self.sent = 0
-        self._chance = random.Random(0)  # its own, so that link trouble never changes the readings
+        self._chance = random.Random(0)  # a separate generator, so that link faults never change the readings
 
     def play(self, count: float, speed: float = math.inf) -> None:
         """Run for `count` periods, `speed` times faster than real time."""

@@ -85,7 +85,7 @@ class MqttLink:
         self._link.close()
 
     def wait_for_reader(self) -> None:
-        """The broker is there from the start."""
+        """Returns at once, since the broker is already connected."""
 
     def send(self, message: bytes) -> None:
         if self._link.unsent >= MOST_UNSENT:

@@ -20,7 +20,7 @@ class Effect(NamedTuple):
 
     description: str
     channels: tuple[str, ...] = ()  # where it shows
-    is_fault: bool = True  # whether someone should be told
+    is_fault: bool = True  # whether it should raise an alert
 
 
 class Machine(ABC):

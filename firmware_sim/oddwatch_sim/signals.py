@@ -1,4 +1,4 @@
-"""Healthy signals of the shapes that make detectors cry wolf, and the ways in which a signal goes wrong."""
+"""Healthy signal shapes that tend to cause false alerts, and faults to inject into them."""
 
 from collections.abc import Callable
 
@@ -69,7 +69,7 @@ def healthy(shape: str, days: float, period: float = 60.0, seed: int = 0) -> Rea
     return readings[np.diff(values, prepend=np.inf) != 0] if shape == "on_change" else readings
 
 
-# The healthy shape that each fault is set in, and what it makes of the values from its start on.
+# For each fault: the healthy shape that it occurs in, and how it changes the values from its start on.
 Break = Callable[[np.random.Generator, Floats, Floats], Floats]
 FAULTS: dict[str, tuple[str, Break]] = {
     "spike": ("noisy", lambda chance, times, values: values + 12 * (times == times[0])),

@@ -57,7 +57,7 @@ def command(files: tuple[Path, ...], seconds: float, as_json: bool, config: Conf
 
         for series in read_series(files, table, config.sensors, notes):
             tally.add(series.readings, series.unwatched)
-    # With files, a config is there for its names: listen only to sources that were typed.
+    # With files, the config only supplies names, so listen only to sources given on the command line.
     if not files or any(click.get_current_context().params[option] for option in ("serial", "topics")):
         require_sources(config)
         problems = _listen(config, seconds, tally, notes)

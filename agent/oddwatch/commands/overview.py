@@ -1,4 +1,4 @@
-"""What the nodes on a broker have said, as a screen."""
+"""Draws the state of the nodes on a broker, for `oddwatch watch`."""
 
 import threading
 import time
@@ -23,7 +23,7 @@ RECENT_ALERTS = 5
 
 
 def plain(text: object, style: str = "") -> Text:
-    """Rich reads markup in a str but not in a Text, and `printable` disarms terminal codes."""
+    """Safe to display: Rich reads no markup in a Text, and `printable` escapes terminal codes."""
     return Text(printable(str(text)[:LONGEST_TEXT]), style)
 
 
@@ -39,7 +39,7 @@ class Overview:
         self._lock = threading.Lock()
 
     def reset(self) -> None:
-        """Without the broker nothing is known. When it is back, it replays what still holds."""
+        """Forget the retained messages. The broker sends the current ones again on reconnecting."""
         with self._lock:
             self._retained.clear()
 
@@ -68,7 +68,7 @@ class Overview:
             self._alerts.append(alert)
 
     def render(self, link: Link, rows: int | None = None) -> RenderableType:
-        """Trouble comes first, so that it is on the screen however many sensors there are."""
+        """Problems come first, so that they fit on the screen however many sensors there are."""
         with self._lock:
             known = [(topics.node_of(topic), body) for topic, body in self._retained.items()]
             alerts = list(self._alerts)
@@ -103,7 +103,7 @@ def _clock(moment: datetime | None) -> str:
         return "-"
     try:
         local = moment.astimezone()
-    except (ValueError, OverflowError):  # the ends of the calendar
+    except (ValueError, OverflowError):  # a date out of range
         return "?"
     return f"{local:%H:%M:%S}" if local.date() == datetime.now().date() else f"{local:%Y-%m-%d %H:%M}"
 

@@ -1,4 +1,4 @@
-"""A background thread whose health can be asked for."""
+"""A background thread that can be checked for having died or hung."""
 
 import threading
 import time
@@ -8,7 +8,7 @@ HUNG_AFTER = 150.0  # longer than any name look-up and connection attempt takes
 
 
 class Worker(threading.Thread):
-    """`work` loops while `goes_on()`, which is also its sign of life."""
+    """`work` must loop while `goes_on()`. Each call of that also shows that the thread is not hung."""
 
     def __init__(self, name: str, work: Callable[[], object]) -> None:
         super().__init__(name=name, target=work, daemon=True)
@@ -26,7 +26,7 @@ class Worker(threading.Thread):
         self._stopping.set()
 
     def excuse(self) -> None:
-        """The whole process was held up, so the thread is not to blame."""
+        """Restart the hang timer, after the whole process was stalled."""
         self._alive_at = time.monotonic()
 
     def trouble(self, now: float) -> str | None:

@@ -1,4 +1,4 @@
-"""Reads the TOML file. A mistake in it gets the key, the cause and a suggestion."""
+"""Reads the TOML file. An error names the key and the cause, and suggests a fix."""
 
 import difflib
 import re
@@ -49,7 +49,7 @@ def load_config(path: Path | None) -> Config:
         return path.absolute().parent / (Path.home() / value[2:] if value.startswith("~/") else value)
 
     def check(value: Any, wanted: inspect.Type, key: str) -> None:
-        """Innermost first, since msgspec's own messages leave out which sensor or channel they are about."""
+        """Validate the innermost values first, since msgspec's messages do not name the sensor or channel."""
         if isinstance(wanted, inspect.UnionType):
             wanted = wanted.types[0]
         if isinstance(wanted, inspect.DictType) and isinstance(value, dict):

@@ -80,7 +80,7 @@ class SerialConfig(Section, frozen=True, kw_only=True):
     republish: bool = False
 
     def __post_init__(self) -> None:
-        # pyserial knows further schemes, and spy:// writes files.
+        # pyserial accepts other URL schemes too, and spy:// would write files.
         if "://" in self.port and not self.port.startswith("socket://"):
             raise ValueError(f"{self.port} is no serial port. Give a device, or socket://HOST:PORT")
 
@@ -100,7 +100,7 @@ def host_name() -> str:
 
 
 def default_state() -> Path:
-    """The service's folder for those who may use it, so that `sudo oddwatch status` needs no option."""
+    """The service's folder if this user can write to it, so that `sudo oddwatch status` needs no option."""
     if os.access(SERVICE_STATE, os.W_OK):
         return SERVICE_STATE
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "oddwatch"

@@ -1,4 +1,4 @@
-"""A node without its sources: scores readings, keeps what it learns, and sees that alerts are stored, then sent."""
+"""A node without its sources: scores readings, saves what it learns, and stores each alert before sending it."""
 
 import contextlib
 import importlib.metadata
@@ -73,8 +73,8 @@ class Agent:
         return self.link is not None and self.link.publish(topic, payload, qos=qos, retain=retain)
 
     def resume(self) -> None:
-        """Go on where the last run stopped."""
-        self.engine.tick(self.now())  # from here on ticks notice silence, and gaps in the history do not
+        """Restore the last run's state, and score the readings that were recorded after it was saved."""
+        self.engine.tick(self.now())  # after a first tick the engine detects silence by ticks, not by gaps in history
         self.checkpoints.restore()
         unheard = self.store.get_json("unheard", dict[str, float]) or {}
         for sensor in self.engine.status():
@@ -100,7 +100,7 @@ class Agent:
 
     def save(self, sensors: Iterable[str] = (), alerts: Sequence[Alert] = ()) -> None:
         """An alert and its sensor's snapshot reach the disk together, so no crash can raise an incident twice."""
-        if not alerts:  # which should not wait for other sensors' history
+        if not alerts:  # an alert should not wait for other sensors' history to be written
             self.history.flush()
         self.checkpoints.put({*sensors, *(alert.sensor for alert in alerts)} - {BROKER})
         for alert in alerts:
@@ -130,7 +130,7 @@ class Agent:
         self.engine.shift_clock(seconds)
         self.decoder.shift_clock(seconds)
         self.checkpoints.unsaved.update(self.engine.sensors)
-        self.checkpoints.sweep_now()  # catching up from history cannot cross the step
+        self.checkpoints.sweep_now()  # recovery cannot replay history across a clock jump, so save everything now
         self.status_changed()
 
     def status(self) -> Status:
@@ -167,7 +167,7 @@ class Agent:
         return msgspec.json.encode(Report(status=self.status(), sensors=self.engine.status()))
 
     def put_report(self) -> None:
-        """For `oddwatch status` when no agent runs, and for the next run."""
+        """Save the report for `oddwatch status` when no agent runs, and each sensor's silence for the next run."""
         self.report_is_stale = False
         self.store.put("report", self.report())
         unheard = {
@@ -197,7 +197,7 @@ class Agent:
 
     @contextlib.contextmanager
     def guarded(self, origin: str) -> Iterator[None]:
-        """Trouble with one message or add-on must not stop the watching."""
+        """Count and log an error from one message or command, so that it does not stop the agent."""
         try:
             yield
         except Exception as error:
@@ -246,14 +246,14 @@ class Agent:
 
 @contextlib.contextmanager
 def open_agent(config: Config, for_command: bool = False) -> Iterator[Agent]:
-    """The agent as it last stood, saved again at the end."""
+    """Open the agent from its saved state, and save it again at the end."""
     with contextlib.closing(Store(config.state, config.disk_mb * 10**6)) as store:
         if for_command:
             config = _as_last_run(config, store)
             store.most_bytes = config.disk_mb * 10**6
         warm_up()
         agent = Agent(config, store)
-        if not for_command:  # and only now that the services have accepted it
+        if not for_command:  # saved only after the services have accepted the config
             store.put("config", msgspec.json.encode({name: getattr(config, name) for name in REMEMBERED}))
         agent.resume()
         yield agent
@@ -277,7 +277,7 @@ def run_command(config: Config, command: str, payload: bytes) -> bytes:
 
 
 def _as_last_run(config: Config, store: Store) -> Config:
-    """A command is given the state folder alone, yet alerts must bear the node's name and keep to its limits."""
+    """Fill in the last run's settings, because a command gets only the state folder but needs the name and limits."""
     last, defaults = store.get_json("config", Config) or Config(), Config()
     unset = [name for name in REMEMBERED if getattr(config, name) == getattr(defaults, name)]
     return msgspec.structs.replace(config, broker=None, **{name: getattr(last, name) for name in unset})

@@ -58,7 +58,7 @@ def _check_broker(broker: BrokerConfig, node: str, instance: str | None) -> Iter
     statuses: list[Message] = []
     with Link(broker, [topics.status(node)], statuses.append) as link:
         yield CheckResult(True, f"Logged in to {broker}.")
-        # Beside the alerts rather than among them, where a subscriber would take it for one.
+        # Not on the alerts topic, where a subscriber would take the test message for an alert.
         link.publish(topics.under(node, "check"), b"")
         link.flush()
         yield from (CheckResult(False, problem) for problem in link.denied.values())

@@ -6,7 +6,7 @@ JUMP = 2.0  # smaller corrections are not worth following
 
 
 class Clock:
-    """Runs evenly between the calls of `jump`, so that every step is known and none falls inside a batch."""
+    """Follows the host's clock only when `jump` is called, so that no jump goes unnoticed or falls inside a batch."""
 
     def __init__(self) -> None:
         self.offset = time.time() - time.monotonic()

@@ -6,7 +6,7 @@ from collections import Counter
 
 log = logging.getLogger(__name__)
 
-LINES = 10  # in each PERIOD, and one for each origin and cause
+LINES = 10  # log lines in each PERIOD, with at most one for each origin and cause
 PERIOD = 600.0
 MOST_CAUSES = 30
 PERSISTENT = 10
@@ -35,7 +35,7 @@ class Drops:
         return first
 
     def problems(self) -> list[str]:
-        """Boot noise is no problem; a cause that keeps coming back is."""
+        """Only causes that recur are reported, since a few drops are normal while a board boots."""
         self._turn_over()
         return [
             f"Input from {origin} is being dropped: {cause}"

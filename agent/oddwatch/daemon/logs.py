@@ -27,7 +27,7 @@ def start_logging() -> None:
 
 
 class ProblemLog:
-    """Says each problem as it appears, unless it was there within the last minute, and says when none is left."""
+    """Logs each problem as it appears, unless it was present in the last minute, and logs when none is left."""
 
     def __init__(self) -> None:
         self._said: dict[str, float] = {}  # problem -> when it was last there

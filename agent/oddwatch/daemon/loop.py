@@ -1,4 +1,4 @@
-"""The working loop: sources -> decoder -> engine -> outbox, in rounds, with the chores once a second."""
+"""The working loop: sources -> decoder -> engine -> outbox, in rounds, with housekeeping once a second."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ from oddwatch.sources.group import Sources
 
 log = logging.getLogger(__name__)
 
-ROUND = 0.042  # what arrives within it is scored together; an alert waits for it at most once
+ROUND = 0.042  # seconds; readings within a round are scored together, which delays an alert by at most one round
 TICK = 1.0
 STALL = 5.0
 REPORT_AFTER = 900.0
@@ -66,7 +66,7 @@ class Loop:
             self.threads.append(agent.link.thread)
 
     def run(self) -> str | None:
-        """Until a signal, or until a thread fails; then it returns what went wrong."""
+        """Run until a signal comes or a thread fails. Returns what went wrong, if anything."""
         agent = self.agent
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
@@ -110,7 +110,7 @@ class Loop:
         self.sources.wake()
 
     def _wait_for_sources(self) -> None:
-        """Briefly, so that what is sent after "ready" is heard."""
+        """Wait briefly for the sources to open, so that readings sent after "ready" are not missed."""
         deadline = time.monotonic() + 2
         while not (self.sources.tried or self.stopping) and time.monotonic() < deadline:
             self.sources.wait(0.05)
@@ -139,7 +139,7 @@ class Loop:
         agent.sensor_table.age += elapsed
         mqtt = self.sources.mqtt
         unheard: list[str] = []
-        if elapsed > STALL:  # it is we who were not listening
+        if elapsed > STALL:  # this process was stalled, so the silence is not the sensors' fault
             unheard = list(agent.sensor_table.sensors)
             for thread in self.threads:
                 thread.excuse()
@@ -179,7 +179,7 @@ class Loop:
     def _show_status(self) -> None:
         status, at_once = self.agent.status(), self.agent.status_is_stale
         self.agent.status_is_stale = False
-        self.problem_log.show({*status.problems} - {*self.agent.drops.problems()})  # those are logged as they happen
+        self.problem_log.show({*status.problems} - {*self.agent.drops.problems()})  # drops are logged as they happen
         if self.uplink:
             self.uplink.status.send(status, at_once)
 

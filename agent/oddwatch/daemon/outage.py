@@ -1,4 +1,4 @@
-"""A broker that is away is one incident, in place of one for each sensor that cannot be heard through it."""
+"""Raises one incident for a broker outage, instead of one for each sensor behind that broker."""
 
 import secrets
 
@@ -8,7 +8,7 @@ from oddwatch.common.text import duration
 from oddwatch.protocol.alerts import Alert, moment
 
 BROKER = "$broker"  # the incident's sensor. No topic that is read starts with $.
-GRACE = 60.0  # a broker's restart, or a slow boot, is not news
+GRACE = 60.0  # seconds; a broker's restart or a slow boot should not raise an incident
 
 
 class Outage:

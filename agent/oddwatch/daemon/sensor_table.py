@@ -8,24 +8,24 @@ from oddwatch.common.readings import Readings
 from oddwatch.config.settings import Config
 from oddwatch.decode import naming, settings
 
-ESTABLISHED = 100  # readings
+ESTABLISHED = 100  # readings, after which a sensor cannot be evicted
 ALL_CHANNELS_BY = 20  # readings, by which a sensor is expected to have shown all its channels
-MOST_REFUSED = 20_000
+MOST_REFUSED = 20_000  # sensors without room whose readings are counted
 
 
 @dataclass(slots=True)
 class TrackedSensor:
     channels: tuple[str, ...] = ()
     readings: int = 0
-    heard: float = 0.0  # by `SensorTable.age`
+    heard: float = 0.0  # the table's `age` at the sensor's latest reading
 
 
 class SensorTable:
     def __init__(self, config: Config, evict: Callable[[str], object]) -> None:
-        """`evict` must end in a call of `remove`."""
+        """`evict` must call `remove`."""
         self.sensors: dict[str, TrackedSensor] = {}
         self.channels = 0
-        self.age = 0.0  # seconds spent listening. Unlike the time of day it cannot jump, and so forget everyone.
+        self.age = 0.0  # seconds spent listening; the time of day could jump and make every sensor look gone
         self._config = config
         self._named = {
             *config.sensors,
@@ -43,7 +43,7 @@ class SensorTable:
             self.channels -= len(tracked.channels)
 
     def admit(self, readings: Readings) -> Readings | None:
-        """The readings, less any channel that there is no room for; None if there is none for the sensor."""
+        """Drop the channels that there is no room for. None if there is no room for the sensor."""
         tracked = self.sensors.get(readings.sensor)
         if tracked is None or tracked.channels != readings.channels:
             new = tuple(name for name in readings.channels if tracked is None or name not in tracked.channels)
@@ -64,18 +64,18 @@ class SensorTable:
             self.sensors[sensor].heard = min(self.age, self.sensors[sensor].heard + seconds)
 
     def gone(self) -> list[str]:
-        """Sensors unheard for `forget_after_days`. One that the config names is expected back."""
+        """Sensors silent for `forget_after_days`, except those that the config names."""
         long_ago = self.age - 86_400 * self._config.forget_after_days
         return [name for name, tracked in self.sensors.items() if tracked.heard < long_ago and name not in self._named]
 
     def unmatched_settings(self) -> list[str]:
-        """Channels that the config names, but that a sensor has still not had."""
+        """Problems for channels that the config names but the sensor has not sent."""
         named = ((name, self.sensors.get(name)) for name in self._config.sensors)
         seen = {name: tracked.channels for name, tracked in named if tracked and tracked.readings >= ALL_CHANNELS_BY}
         return settings.unmatched(self._config.sensors, seen)
 
     def _make_room(self, readings: Readings, tracked: TrackedSensor | None, channels: int) -> bool:
-        """A newcomer displaces a stranger once it has sent twice as many readings, so equals do not take turns."""
+        """Evict only sensors with under half the newcomer's readings, so that equals do not evict each other."""
         sensor, config = readings.sensor, self._config
 
         def full() -> bool:

@@ -1,4 +1,4 @@
-"""What systemd is told. With no systemd these do nothing."""
+"""Notifications to systemd. Without systemd they do nothing."""
 
 import contextlib
 import os

@@ -26,7 +26,7 @@ class Uplink:
         self._bytes_asked = self._refused = 0
         self._bytes_answered = self._refusals_counted = 0
         filters = topics.widest([topics.status(node), *(each for each, _ in self._routes)])
-        # A steady client id replaces a half-open connection, whose last will would otherwise come late.
+        # A fixed client id makes the broker drop a half-open connection, whose last will would otherwise come late.
         client_id, will = f"oddwatch-{node}-{agent.store.id}", last_will(node, agent.store.id)
         self.link = Link(broker, filters, self._queue, wake, client_id=client_id, will=will)
         self.status = NodeStatus(self.link, node)
@@ -50,7 +50,7 @@ class Uplink:
         agent.outbox.send(self.link)
 
     def close(self) -> None:
-        """Deliver what a moment allows. The rest of the outbox waits on disk."""
+        """Deliver alerts for about two more seconds. The rest of the outbox stays on disk."""
         agent, link, deadline = self._agent, self.link, time.monotonic() + 2
         while agent.outbox and link.flush(1.0) and not link.denied and time.monotonic() < deadline:
             agent.outbox.send(link)

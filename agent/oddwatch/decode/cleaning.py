@@ -13,7 +13,7 @@ COLDEST_PROBE = -67.0  # the end of its range, in °F
 
 
 class Cleaner:
-    """Holds what one sensor's earlier readings say about its later ones, so that batching makes no difference."""
+    """Keeps state between batches, so that the result does not depend on how readings are batched."""
 
     __slots__ = ("_goes_low", "_totals")
 

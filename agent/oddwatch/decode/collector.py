@@ -16,7 +16,7 @@ from oddwatch.decode.timing import AHEAD, EARLIEST, PATIENCE, DeviceClock, OutOf
 
 
 class SensorBuffer:
-    """Every row has a place for each channel that the sensor has had."""
+    """One sensor's readings since the last drain. Every row has a column for each channel that the sensor has had."""
 
     __slots__ = (
         *("channels", "cleaner", "clocks", "count", "has_rates", "last", "late"),
@@ -107,7 +107,7 @@ class Plan:
                 return
             if verdict >= sensor.last - PATIENCE:
                 time, sensor.on_own_time = verdict, True
-        if time < sensor.last <= time + AHEAD:  # a longer step back is the host's clock, which the engine is to see
+        if time < sensor.last <= time + AHEAD:  # a longer step back is a host clock jump; the engine must see it
             time = sensor.last
         if not sensor.times:
             self._mark_pending()
@@ -128,7 +128,7 @@ class Plan:
 
 
 def collect(sensors: list[SensorBuffer]) -> list[Readings]:
-    """Empty these sensors' rows. All go through NumPy together, since its cost is per call."""
+    """Empty these buffers into Readings. They go through NumPy together, since its overhead is per call."""
     sensors = [sensor for sensor in sensors if sensor.times]
     if not sensors:
         return []

@@ -65,7 +65,7 @@ class Decoder:
         return False
 
     def opened(self, port: str, now: float) -> None:
-        """Call at each opening of a port: what comes at once may be the end of a line."""
+        """Call each time a port is opened, because the first bytes may be the end of a line."""
         (self._ports.get(port) or self._new_port(port))[1].opened(now)
 
     def serial(self, port: str, chunk: bytes, arrival: float) -> None:
@@ -83,7 +83,7 @@ class Decoder:
                 if tuple(leaves) not in gate.trusted:
                     admitted = gate.admit(record, parser.kind == "columns", arrival)
                     stream.unwatched = dict.fromkeys(gate.counters, COUNTER)
-                    alone = not stream.shapes  # or else later lines have gone ahead of these
+                    alone = not stream.shapes  # if later lines were already taken, these cannot keep their times
                     for record, then in admitted:
                         router.take(stream, record, then if alone else arrival)
                 elif stamp is None and all_plain(leaves):
@@ -96,7 +96,7 @@ class Decoder:
                 self._on_drop(port, NOISE)
 
     def drain(self) -> list[Readings]:
-        """What has come since the last call: one Readings for each sensor that pending."""
+        """The readings since the last call: one Readings for each sensor that sent any."""
         pending = self._router.pending
         readings = collect(pending)
         self._late += [collect_late(sensor) for sensor in pending if sensor.late]
@@ -126,7 +126,7 @@ class Decoder:
             self._router.drop_plans()
 
     def shift_clock(self, seconds: float) -> None:
-        """The host's clock jumped. Devices' own clocks did not."""
+        """Adjust for a jump of the host's clock. Sensors that use their own clock are not affected."""
         for sensor in self._router.sensors.values():
             if not sensor.on_own_time:
                 sensor.last += seconds
@@ -134,7 +134,7 @@ class Decoder:
                 sensor.cleaner.restart_rates()
 
     def release(self) -> None:
-        """The input has ended: hand over the serial lines that were waiting for more of their kind."""
+        """At the end of the input, take the serial lines that were held back until their shape recurred."""
         for stream, _, _, gate in self._ports.values():
             for lines, seldom in gate.release():
                 stream.unwatched |= dict.fromkeys(seldom, SELDOM)
@@ -145,12 +145,12 @@ class Decoder:
                         self._on_drop(stream.name, str(error))
 
     def unwatched(self, sensor: str) -> dict[str, str]:
-        """Why each of the sensor's unwatched channels is so."""
+        """The sensor's unwatched channels, each with the reason."""
         known = self._router.sensors.get(sensor)
         return {name: channel.why for name, channel in known.channels.items() if channel.why} if known else {}
 
     def skipped(self) -> dict[str, str]:
-        """The topics heard that hold no readings by their nature, and why."""
+        """The topics seen that never carry readings, each with the reason."""
         return {topic: stream.skip for topic, stream in self._topics.items() if stream.skip}
 
     def _other_message(self, stream: Stream, payload: bytes, arrival: float) -> bool:

@@ -11,7 +11,7 @@ BROKEN = "broken JSON; check the sender, or the link if it happens often"
 TOO_DEEP = f"JSON nested over {MAX_DEPTH} levels deep"
 
 _decode = msgspec.json.Decoder().decode
-# Strings and ordinary numbers are matched only so that they are passed over.
+# Strings and ordinary numbers are matched only so that they are left unchanged.
 _SLIPS = re.compile(
     rb'"(?:[^"\\]|\\.)*"?'
     rb"|(?P<failed>[+-]?(?:\b(?i:nan|inf|infinity|ovf)\b|\d++(?:\.\d++)?[eE]\+?\d{3,}))|[\d.]++"

@@ -1,4 +1,4 @@
-"""One line of text, in whichever form it has, as records."""
+"""Parses one line of text, in any supported format, into records."""
 
 import re
 from typing import Any

@@ -14,7 +14,7 @@ NOISE = "bytes that are not text; if it goes on, the baud rate is wrong: try 960
 SIGHTINGS = 3
 QUIET = 0.1  # a port that was silent this long after opening was not in the middle of a number
 _COUNTING = 12  # lines in which a first column must rise to be taken for a counter
-_RIVAL = 10  # sightings of a shape that looks like a damaged form of a trusted one
+_RIVAL = 10  # times a shape must be seen if it looks like a damaged form of a trusted one
 
 Held = list[tuple[ParsedRecord, float]]
 
@@ -31,7 +31,7 @@ class Splitter:
 
     def split(self, chunk: bytes, arrival: float) -> list[bytes]:
         if self._opened is not None and chunk:
-            # Opening in mid-line turns 123.4 into 3.4. Cut JSON gives itself away.
+            # Opening in mid-line turns 123.4 into 3.4. JSON need not be skipped: if cut, it fails to parse.
             self._skipping = arrival - self._opened < QUIET and not chunk.startswith(b"{")
             self._opened = None
         *lines, self._rest = (self._rest + chunk).replace(b"\r", b"\n").split(b"\n")
@@ -59,7 +59,7 @@ class Gate:
         self.trusted: set[tuple[str, ...]] = set()
         self.counters: set[str] = set()
         self._drop = drop
-        self._is_known = is_known  # whether the config or an earlier run vouches for a label
+        self._is_known = is_known  # whether the config or an earlier run has this label
         self._labels: set[str] = set()
         self._columns: tuple[str, ...] = ()
         self._held: dict[tuple[str, ...], list[tuple[int, ParsedRecord, float]]] = {}
@@ -92,7 +92,7 @@ class Gate:
         return self._trust(shape, columns, lines)
 
     def release(self) -> Iterator[tuple[Held, Collection[str]]]:
-        """All that is still held, and the labels in it that have come too seldom."""
+        """The lines still held, and those of their labels that were seen too rarely."""
         for shape, held in list(self._held.items()):
             lines = [(record, arrival) for _, record, arrival in held]
             if not (self.trusted and shape[0].isdigit()) and not self._resembles_trusted(shape):

@@ -1,4 +1,4 @@
-"""Takes the fields of one reading to their sensor's rows, by a plan that is made once for each shape."""
+"""Routes one reading's fields to its sensor's buffer, by a plan that is made once for each shape."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from oddwatch.decode.vendors import Vendor
 TOO_MANY_CHANNELS = f"channels past a sensor's first {MAX_CHANNELS}; switch others off in the config"
 NO_NUMBER = "has given no number yet"
 
-_MOST_PLANNED = 100_000  # fields in all plans, which a flood of new topics or keys would grow without end
+_MOST_PLANNED = 100_000  # fields in all plans; a flood of new topics or keys must not grow them without limit
 _MOST_IDS = 64
 
 
@@ -32,7 +32,7 @@ class Stream:
     vendor: Vendor | None = None
     skip: str | None = None  # why it holds no readings
     shapes: dict[tuple[str | None, ...], Shape] = field(default_factory=dict)
-    unwatched: dict[str, str] = field(default_factory=dict)  # fields that its own lines have shown to be no measurement
+    unwatched: dict[str, str] = field(default_factory=dict)  # fields whose values show that they are not measurements
     ids: set[Any] | None = field(default_factory=set)  # values of a plain "id", until one comes twice
     id_is_device: bool = True
 
@@ -80,7 +80,7 @@ class Router:
         return True
 
     def take_all(self, stream: Stream, records: list[ParsedRecord], arrival: float) -> bool:
-        """A batch may come newest first."""
+        """Sorts by time first, since a batch may come newest first."""
         if len(records) > 1:
             records = sorted(records, key=lambda record: self._time(stream, record, arrival) or math.inf)
         return sum(self.take(stream, record, arrival) for record in records) > 0
@@ -127,7 +127,7 @@ class Router:
                 stream.ids = None
             elif len(stream.ids) < _MOST_IDS:
                 stream.ids.add(hash(device))
-            else:  # it numbers the messages
+            else:  # an id that never repeats is a message number, not a device
                 stream.ids, stream.id_is_device = None, False
                 stream.shapes.clear()
         return device
@@ -168,13 +168,13 @@ def _must_be_number(shape: Shape, name: str) -> bool:
 
 
 def _origin(stream: str, device: tuple[Any, ...]) -> str:
-    """The topic, then whatever tells the device apart that the topic does not already say."""
+    """The topic, followed by the parts of the device's id that are not in the topic already."""
     levels = stream.lower().split("/")
     parts = [
         str(int(part) if type(part) is float and part.is_integer() else part) for part in device if part is not None
     ]
     said = [part.lower() in levels or part.lower().replace(":", "") in levels for part in parts]
-    # Only a leading run can go: "1" in the topic must not make channel 1, id 2 the same as channel 2, id 1.
+    # Drop only leading parts, or a "1" in the topic would make channel 1, id 2 the same as channel 2, id 1.
     origin = "/".join([stream, *parts[said.index(False) if False in said else len(parts) :]])
     if len(origin) > 2 * MAX_NAME:
         raise Dropped(LONG_NAME)

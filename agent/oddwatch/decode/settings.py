@@ -52,7 +52,7 @@ def rules(sensors: Sensors, sensitivity: float = 1.0) -> Rules:
 
 
 def unmatched(sensors: Sensors, seen: Mapping[str, Collection[str]]) -> list[str]:
-    """Settings that apply to nothing: a hard limit under a misspelt name would otherwise pass for a quiet day.
+    """Report settings that match nothing, or a hard limit under a misspelt name would silently never alert.
 
     `seen` has the channels of each sensor. Some sensors may well be absent, as when one file of many is replayed.
     """

@@ -9,7 +9,7 @@ from typing import Any
 
 EARLIEST = 1_577_836_800.0  # 2020: a clock that was never set starts in 1970, 2000 or 2016
 AHEAD = 120.0  # how far a device's clock may run ahead of ours
-PATIENCE = 60.0  # for how long only late readings may arrive before the device's clock counts as wrong
+PATIENCE = 60.0  # seconds of only late readings, after which the device's clock counts as wrong
 
 _EPOCH = re.compile(r"[0-9]{10,19}(\.[0-9]*)?")
 
@@ -53,7 +53,7 @@ class DeviceClock:
             self._recent.append(mark)
             self._latest, self._newest, self._stale = own, mark, 0
             return own
-        # A backlog is over in moments. A clock that stopped or was set back must not end the watching.
+        # A real backlog ends quickly. After that, assume a stopped or reset clock and use the arrival time.
         if self._stale > 2 and abs(arrival - self._stale_since) > PATIENCE:
             return arrival
         if mark in self._recent and (own < self._latest or (mark == self._newest and not self._coarse)):

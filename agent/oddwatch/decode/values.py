@@ -6,7 +6,7 @@ from typing import Any
 from oddwatch.common.readings import FAILED
 from oddwatch.decode.limits import LARGEST
 
-# Perhaps a failed read, and perhaps a field that never holds a number, as in "error": null.
+# Either a failed read or a field that never holds a number, as in "error": null.
 BLANK = -FAILED
 
 NUMBER = r"[-+]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
@@ -38,7 +38,7 @@ def all_plain(leaves: dict[str, Any]) -> bool:
 
 
 def numbers_of(leaves: dict[str, Any]) -> dict[str, float]:
-    """Without text and booleans. A number in quotes counts."""
+    """The fields that are numbers, including numbers in quotes. Text and booleans are left out."""
     numbers = {}
     for name, value in leaves.items():
         kind = type(value)

@@ -21,7 +21,7 @@ class Vendor:
 
     name: str
     topic: str | None = None
-    marker: str | None = None  # a field that gives the make away on any topic
+    marker: str | None = None  # a field that identifies the make on any topic
     skip: tuple[tuple[str, str], ...] = ()  # topics that hold no readings, and why
     unwatched: tuple[tuple[str, str], ...] = ()  # fields, and why
     time: str | None = None  # the field with the reading's time, if the vocabulary would not find it
@@ -160,7 +160,7 @@ VENDORS = (
 )
 ANY_DEVICE = Vendor(name="any other device", device=None)
 
-# For every make, after its own rows.
+# Applied to every make, after the make's own rules.
 SKIP = (
     (r"(.*/)?\$.*", HOUSEKEEPING),
     (r"(?i)(.*/)?(set|get|cmnd|cmd|commands?|config|settings|request|response)(/.*)?", COMMAND),

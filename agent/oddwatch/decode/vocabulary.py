@@ -27,7 +27,7 @@ ELAPSED = re.compile(rf"(millis|micros|elapsed( time)?|uptime|seconds|t (s|ms)){
 
 MAY_COUNT = ("0", "t", "T", "n", "i", "sample", "step")  # often a count of rows or ticks, which only its values show
 
-# Measured now, as opposed to summed up: "total power" is no running total.
+# Names of instantaneous quantities: "total power" is not a running total.
 QUANTITY = re.compile(
     r"\b(temp|temperature|t [cf]|hum|humidity|dew ?point|pressure|a?power|a?current|volts?|voltage|frequency|factor"
     r"|flow|speed|rpm|rate|per|level|distance|weight|moisture|illuminance|lux|co|t?voc|volatile|dissolved|ph|pm"

@@ -18,7 +18,7 @@ from oddwatch.config.settings import PASSWORD_VARIABLE, BrokerConfig
 
 PATIENCE = 10.0
 KEEPALIVE = 30
-LARGEST_PACKET = 1 << 20  # an MQTT 5 broker holds back anything larger
+LARGEST_PACKET = 1 << 20  # an MQTT 5 broker does not send us anything larger
 LONGEST_PAUSE = 3.0  # between attempts
 
 AnyClient = TypeVar("AnyClient", bound=Client)
@@ -30,7 +30,7 @@ class Will(NamedTuple):
 
 
 class _NotUnderstood(OddwatchError):
-    """The broker may be one that does not speak MQTT 5."""
+    """The login failed in a way that suggests a broker without MQTT 5."""
 
 
 def connect(broker: BrokerConfig, client_id: str = "", will: Will | None = None) -> Client:
@@ -87,7 +87,7 @@ def _await_answer(client: Client) -> ReasonCode | None:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or an alert may wait 40 ms
         try:
             client.loop_read()
-        except Exception:  # paho lets out whatever its parser makes of a server that is no broker
+        except Exception:  # paho's parser can raise anything if the server is not an MQTT broker
             connection.close()
             break
     return answers[0] if answers else None

@@ -1,4 +1,4 @@
-"""A connection to the broker that keeps itself up, in a thread of its own."""
+"""A connection to the broker that runs in its own thread and reconnects by itself."""
 
 import logging
 import threading
@@ -85,7 +85,7 @@ class Link:
         retain: bool = False,
         done: Callable[[bool], object] | None = None,
     ) -> bool:
-        """False if it cannot be sent now. `done` learns whether the broker took it, unless the link drops first."""
+        """False if it cannot be sent now. `done` gets whether the broker accepted it, unless the link drops first."""
         client, unanswered, early = self._client, self._unanswered, self._early
         if client is None or not self.connected or len(unanswered) >= MOST_UNSENT:
             return False
@@ -161,7 +161,7 @@ class Link:
         self._client = client
         if self.filters:
             client.subscribe([(topic_filter, 1) for topic_filter in self.filters])
-        # Our own thread rather than loop_start(), to learn of its end whatever the cause.
+        # We run the network loop instead of loop_start(), so that we notice when it ends, whatever the cause.
         client.on_socket_register_write = lambda *_: None  # keeps other threads from writing to the socket
         try:
             client.loop(0)

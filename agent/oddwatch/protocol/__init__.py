@@ -1,1 +1,1 @@
-"""Every topic and message type, once."""
+"""The definitions of all topics and message types."""

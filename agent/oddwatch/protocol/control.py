@@ -168,7 +168,7 @@ class Updates(Struct, frozen=True, kw_only=True):
     bundle: str | None = None
     previous: str | None = None
     probation: bool = False
-    rolled_back: RolledBack | None = None  # the latest time, unless a bundle has come since
-    refused: str | None = None  # why the latest order was, unless a bundle has come since
+    rolled_back: RolledBack | None = None  # the latest rollback, unless a bundle was installed since
+    refused: str | None = None  # why the latest order was refused, unless a bundle was installed since
     trusts_a_key: bool = False
     requests: dict[str, Need] = {}  # by sensor

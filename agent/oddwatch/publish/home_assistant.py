@@ -16,7 +16,7 @@ from oddwatch.protocol.alerts import Action, Feedback
 from oddwatch.publish.per_sensor import PerSensor
 from oddwatch.services.interface import Host
 
-SEEN = "home assistant seen"  # in the store, since it announces itself only as it connects
+SEEN = "home assistant seen"  # a key in the store, since Home Assistant announces itself only as it connects
 
 BUTTONS: dict[Action, tuple[str, str]] = {
     "confirm": ("Confirm fault", "mdi:check"),
@@ -53,7 +53,7 @@ ENTITIES: dict[str, dict[str, Any]] = {
 
 
 def identifier(name: str) -> str:
-    """In the few characters that Home Assistant allows. The hash keeps different names different."""
+    """The name in the characters that Home Assistant allows. A hash keeps different names different."""
     if re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) and "--" not in name:
         return name
     digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:12]
@@ -112,12 +112,12 @@ class HomeAssistant(PerSensor):
         elif message.payload == b"online":
             self.host.store.put(SEEN, b"yes")
             self.sent.clear()
-            self._quiet_until = time.monotonic() + random.uniform(0, 2)  # every device in the house hears it at once
+            self._quiet_until = time.monotonic() + random.uniform(0, 2)  # spread the replies of all devices over time
 
     def on_forget(self, sensor: str) -> None:
         if self.active:
             super().on_forget(sensor)
-            self.delete_left_overs()  # before the state goes, which its entities would fail to read
+            self.delete_left_overs()  # remove the entities before the state topic that they read
 
     def poll(self) -> None:
         if self.active and time.monotonic() >= self._quiet_until:

@@ -14,7 +14,7 @@ PATIENCE = 9.0  # seconds; Prometheus gives up after 10
 
 
 class Metrics(Service):
-    """The engine belongs to the working loop, so each scrape asks that loop for a report. A hung loop fails it."""
+    """Each scrape asks the working loop for a report, since only it may use the engine. If it hangs, scrapes fail."""
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

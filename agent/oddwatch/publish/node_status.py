@@ -51,7 +51,7 @@ class NodeStatus:
     def on_message(self, message: Message, instance: str) -> None:
         if not message.retained and other_node(message, instance):
             if not self.problems():
-                self._sent = None  # so that the other soon hears of us too
+                self._sent = None  # publish again, so that the other node notices the clash too
             self._other_seen_at = time.monotonic()
 
     def problems(self) -> list[str]:

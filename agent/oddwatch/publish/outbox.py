@@ -36,14 +36,14 @@ class Outbox:
             self.lost += 1
 
     def store_again(self) -> None:
-        """The database that held the waiting alerts was set aside."""
+        """Write the waiting alerts to the new database, after a damaged one was set aside."""
         for _ in range(len(self._waiting)):
             body = self._waiting[0].body
             self._remove_first()
             self.add(body)
 
     def discard(self) -> None:
-        """With no broker, the log is where alerts are delivered."""
+        """Empty the outbox when there is no broker. The alerts have been logged."""
         while self._waiting:
             self._remove_first()
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from oddwatch.mqtt.link import Message
 from oddwatch.services.interface import Host, Service
 
-MOST_PER_POLL = 100  # Mosquitto drops what a subscriber is more than 1000 messages behind with
+MOST_PER_POLL = 100  # Mosquitto drops messages for a subscriber that is more than 1000 behind
 
 
 class PerSensor(Service, ABC):
-    """Subscribe to the topics too: the broker's replay shows what was left from sensors forgotten while it was away."""
+    """Also subscribes to its own topics, to find retained messages of sensors forgotten while the broker was away."""
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

@@ -1,4 +1,4 @@
-"""Serial readings as MQTT messages, so that no second bridge has to fight for the port."""
+"""Republishes serial readings over MQTT, so that no other program needs to open the port."""
 
 import math
 

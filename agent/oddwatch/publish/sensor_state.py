@@ -52,5 +52,5 @@ class SensorStates(PerSensor):
 
 
 def _news(status: SensorStatus) -> SensorStatus:
-    """Without what changes at every reading."""
+    """The status without the fields that change at every reading."""
     return msgspec.structs.replace(status, readings=0, last_time=None, learning=int(status.learning * 10))

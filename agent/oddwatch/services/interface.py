@@ -27,7 +27,7 @@ class Host(Protocol):
         """Seconds since 1970. It can jump: measure waits with time.monotonic()."""
 
     def publish(self, topic: str, payload: bytes, *, qos: int = 1, retain: bool = False) -> bool:
-        """False, and nothing is queued, while the broker is away. Send again from `on_connect`."""
+        """Returns False and queues nothing while the broker is unreachable. Send again from `on_connect`."""
 
     def save(self, sensors: Iterable[str] = (), alerts: Sequence[Alert] = ()) -> None:
         """Call after changing the engine. In one transaction it writes these sensors' state, the alerts and
@@ -67,7 +67,7 @@ class Service:
         return ()
 
     def start(self) -> None:
-        """The learning is restored, and readings are about to flow."""
+        """Called after the learning is restored and before the first reading."""
 
     def on_connect(self) -> None: ...
 
@@ -85,4 +85,4 @@ class Service:
         """Fill in this service's part of the status."""
 
     def close(self) -> None:
-        """A clean stop. The broker is still there."""
+        """Called at a clean stop, before the broker connection closes."""

@@ -1,4 +1,4 @@
-"""MQTT messages that wait to be decoded. In a flood it is the flooders' messages that go."""
+"""MQTT messages that wait to be decoded. In a flood, the busiest topics lose messages first."""
 
 from collections import Counter, deque
 from collections.abc import Container
@@ -28,7 +28,7 @@ class Backlog:
         self.size += sum(map(size_of, arrived))
 
     def take(self, count: int) -> list[Waiting]:
-        """The oldest messages; fewer if they are large, since decoding takes its time by the byte."""
+        """The oldest messages; fewer if they are large, since decoding time grows with size."""
         if self.size > MOST_TAKEN_BYTES:
             count = min(count, 1 + len(self.messages) * MOST_TAKEN_BYTES // self.size)
         if len(self.messages) <= count:

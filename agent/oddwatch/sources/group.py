@@ -1,4 +1,4 @@
-"""All of a node's sources, poured into one decoder."""
+"""Feeds all of a node's sources into one decoder."""
 
 import contextlib
 import select
@@ -51,7 +51,7 @@ class Sources:
         self._woken.close()
 
     def stop(self) -> None:
-        """Take in no more. What is `waiting` can still be pumped."""
+        """Stop receiving. What is `waiting` can still be pumped."""
         for thread in self.threads:
             thread.stop()
         if self.mqtt:
@@ -59,8 +59,8 @@ class Sources:
 
     @property
     def tried(self) -> bool:
-        """Each source is known to be down, or will hear all that is sent from now on."""
-        quiet_since = time.monotonic() - QUIET  # a line that comes sooner after the opening is taken for a cut one
+        """Whether every source has either failed or is ready to receive."""
+        quiet_since = time.monotonic() - QUIET  # a line that comes sooner after opening is skipped as partial
         ports = all(port.problem or (port.opened_at and port.opened_at < quiet_since) for port in self.serial)
         return ports and bool(not self.mqtt or self.mqtt.subscribed_at or self.mqtt.problem)
 
@@ -113,7 +113,7 @@ class Sources:
             self._match({message[0] for message in messages} - self._compared)
 
     def problems(self, patience: float = 60.0) -> list[str]:
-        """What stands in the way of readings. A source may be open and quiet for `patience` seconds."""
+        """Why readings are not arriving. An open source is reported only after `patience` seconds of silence."""
         long_ago = time.monotonic() - patience
         found = [source.problem for source in (*self.serial, self.mqtt) if source and source.problem]
         found += [

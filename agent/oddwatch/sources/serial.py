@@ -40,7 +40,7 @@ class SerialSource:
         self._wake = wake
 
     def take(self) -> Iterator[tuple[float, bytes | None]]:
-        """A bounded share of what has arrived, so that a babbling board cannot hold up the others."""
+        """A bounded share of what has arrived, so that one fast board cannot delay the others."""
         size = 0
         while self.chunks and size < BYTES_A_ROUND:
             arrival, chunk = self.chunks.popleft()

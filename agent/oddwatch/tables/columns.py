@@ -88,7 +88,7 @@ class ColumnReader:
         return self._finish()
 
     def _is_cut(self, last: Row) -> bool:
-        """A logger that lost power, or was copied as it wrote, leaves too few cells, or 10 of 1015.5."""
+        """Whether the last row is truncated, as after a power cut: too few cells, or 10 in place of 1015.5."""
         sample = self._layout.sample
         if len(last) < len(sample[0]):
             return True
@@ -96,7 +96,7 @@ class ColumnReader:
         return len(with_decimals) >= 10 and all(with_decimals) and last[-1].strip(" -").isdigit()
 
     def _split_clean(self, block: list[str]) -> list[Cells] | None:
-        """NumPy's parser takes a block in which every row is whole and every number plain."""
+        """The fast path: NumPy parses a block if all its rows are complete and all its numbers plain."""
         plain = [i in self._numbers and self._numbers[i].reads_like_python for i in range(len(self._layout.names))]
         if not any(plain) or self._layout.separator == " " or not block[0].strip():
             return None
@@ -120,7 +120,7 @@ class ColumnReader:
         return list(zip(*filter(None, whole), strict=True))
 
     def _mend(self, row: Row, title: str | None) -> Row | None:
-        """Make a row of the table's width out of one that is not, if that can be done without shifting its cells."""
+        """Fit a row to the table's width, if that can be done without shifting its cells."""
         layout, width = self._layout, len(self._layout.names)
         cells = [cell.strip() for cell in row]
         if not any(cells) or _is_comment(cells[0]) or list(filter(None, cells)) == list(filter(None, layout.header)):
@@ -216,10 +216,10 @@ def _holds_numbers(layout: Layout, column: int, sample: Sequence[str]) -> bool:
         return False
     if kind is Kind.TIME:
         return is_number(sample[0])
-    # Digits can say whose reading a row is too. Such an id repeats: one that never does numbers the rows.
+    # A column of digits can be a sensor id, if its values repeat. If they never do, it numbers the rows.
     beside_value = any(subject(other) in VALUE_NAMES for other in layout.names)
     if _NUMERIC_KEY.fullmatch(subject(name)) or (beside_value and subject(name) == "sensor"):
-        if any(cell.isalnum() and not cell.isdigit() for cell in sample):  # 2A is no current here
+        if any(cell.isalnum() and not cell.isdigit() for cell in sample):  # here 2A is an id, not 2 amperes
             return False
         return not (all(cell.isdigit() for cell in sample) and len(set(sample)) < len(sample)) and kind is not Kind.TEXT
     return kind is not Kind.TEXT

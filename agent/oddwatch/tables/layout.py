@@ -56,7 +56,7 @@ def find_layout(lines: list[str], options: TableOptions) -> Layout:
     body = [row for row in rows if _holds_data(row)]
     if not body:
         raise OddwatchError("it holds no rows of numbers. Check that the export worked, or give --separator.")
-    body = body[len(body) // 3 :][:100]  # clear of export details that look like data
+    body = body[len(body) // 3 :][:100]  # skip export metadata at the top, which can look like data
     width = Counter(map(len, body)).most_common(1)[0][0]
     if width > MAX_COLUMNS:
         raise OddwatchError(f"it has {width} columns, and at most {MAX_COLUMNS} are read. Put each reading in a row.")
@@ -110,7 +110,7 @@ def _column_kind(cells: list[str]) -> Kind:
     if counts[Kind.NUMBER] > counts[Kind.TIME] / 10:  # large numbers can pass for times, but not the reverse
         counts[Kind.NUMBER] += counts.pop(Kind.TIME, 0)
     distinct = Counter(map(_kind, set(cells)))
-    if distinct[Kind.NUMBER] > distinct[Kind.TEXT] + distinct[Kind.TIME]:  # however often a probe said "no reply"
+    if distinct[Kind.NUMBER] > distinct[Kind.TEXT] + distinct[Kind.TIME]:  # distinct, as error text may be frequent
         return Kind.NUMBER
     kind = max((Kind.TIME, Kind.NUMBER, Kind.TEXT), key=counts.__getitem__)
     return kind if counts[kind] else Kind.EMPTY
@@ -134,7 +134,7 @@ def _first_reading(rows: list[Row], kinds: list[Kind]) -> int:
     readings = [i for i, row in enumerate(rows[:200]) if _is_reading(row, kinds)]
     if not readings:
         raise OddwatchError("its rows do not line up as a table. Give --separator, or remove what is above the header.")
-    # A line of export details can pass for a reading, but then the header is still to come.
+    # A line of export metadata can look like a reading. If so, the header follows it.
     for i in range(readings[0] + 1, readings[:4][-1]):
         above = rows[: readings[0]]
         if _is_header(rows[i], kinds) and _names_time(rows[i]) and not any(_is_header(row, kinds) for row in above):
@@ -182,7 +182,7 @@ def _names(header: Row, width: int) -> list[str]:
     names: dict[str, None] = {}
     for i in range(width):
         cell = " ".join(header[i].removeprefix("# ").split()) if i < len(header) else ""
-        cell = re.sub(r"^'(?=['=+\-@])", "", cell)  # what keeps text from being a formula
+        cell = re.sub(r"^'(?=['=+\-@])", "", cell)  # remove the apostrophe that guards against spreadsheet formulas
         cell = "" if cell == "#" else cell
         name = cell or ("value" if width == 1 else "index" if header and i == 0 else str(i))
         while name in names:

@@ -31,7 +31,7 @@ from oddwatch.tables.series import join, split_series
 MAX_LINE = 1 << 20
 _HEAD_LINES = 300
 _HEAD_BYTES = 1 << 16
-# A header's one or two odd letters are too few to tell more code pages apart.
+# A header has too few non-ASCII letters to tell more code pages apart.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _NOT_TEXT = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "it is a workbook or a zip archive. Save the sheet as CSV.",
@@ -190,8 +190,8 @@ def _apply_settings(readings: Readings, sensors: Sensors) -> Series:
 
 
 def _why_unwatched(name: str, sensor: str, values: Floats) -> str | None:
-    """Someone chose a file's columns, so fewer are left out than of a device's fields."""
-    if name == BARE and sensor.startswith("sensor."):  # Home Assistant's history holds whatever the house has
+    """Leaves out fewer channels than for a live device, because someone chose a file's columns."""
+    if name == BARE and sensor.startswith("sensor."):  # Home Assistant exports every entity, so filter as for a device
         return vocabulary.why_unwatched(sensor, {sensor: values[np.isfinite(values)][0]})
     steps = _first_steps(values)
     if name in vocabulary.MAY_COUNT and len(steps) > 10 and (steps >= 1).all() and not (steps % 1).any():
@@ -202,6 +202,6 @@ def _why_unwatched(name: str, sensor: str, values: Floats) -> str | None:
 
 
 def _first_steps(values: Floats) -> Floats:
-    """Only the start decides, so that no alert depends on later rows."""
+    """The differences between the first values. Using only those keeps alerts independent of later rows."""
     start = values[:50]
     return np.diff(start[np.isfinite(start)])

@@ -15,7 +15,7 @@ from oddwatch.tables.columns import Columns, Label
 from oddwatch.tables.layout import VALUE_NAMES
 
 MAX_SERIES = 10_000
-# Columns that say whose reading a row is.
+# Names of columns that identify a row's sensor.
 _KEY_NAME = re.compile(
     r"((sensor|device|entity|node|station|machine|asset|series|metric|tag|channel|variable) ?(id|name)?"
     r"|id|name|model|topic|field|measurement|parameter|quantity|key|host|site|room|location)"
@@ -27,7 +27,7 @@ Rows = NDArray[np.intp]
 
 
 def split_series(columns: Columns, stem: str) -> list[Readings]:
-    """A wide table is one sensor. In a long one, columns of text say whose reading each row is."""
+    """A wide table is one sensor. In a long one, text columns identify each row's sensor."""
     names, values = tuple(columns.names), columns.values
     measured = [i for i, name in enumerate(names) if not housekeeping(name)]
     single = len(measured) == 1 and subject(names[measured[0]]) in VALUE_NAMES
@@ -66,7 +66,7 @@ def _keys(columns: Columns, single: bool) -> list[Label]:
     named = [label for label in labels if _KEY_NAME.fullmatch(subject(label.name)) or label.name.startswith("tags.")]
     if named:
         return named if single or any(len(label.texts) > 1 for label in named) else []
-    # Under any other name, a key is what tells apart rows that have the same time.
+    # A column with any other name is a key if it distinguishes rows that have the same time.
     others = [label for label in labels if len(label.texts) > 1 and "" not in label.texts]
     if others and len(np.unique(columns.times)) <= 0.7 * len(columns.times):
         for label in sorted(others, key=lambda label: (subject(label.name) in _UNIT_NAMES, len(label.texts))):
@@ -105,7 +105,7 @@ def _channel_key(keys: list[Label], times: Floats, groups: dict[tuple[str, ...],
 def in_order(readings: Readings) -> Readings:
     """Sort a file that was saved in another order, but keep the order of a log whose clock stepped back.
 
-    In such a log the order of the rows is the truth, so its time stands still until the clock has caught up.
+    In such a log the row order is correct, so the time is held constant until the clock has caught up.
     """
     steps = np.diff(readings.times)
     if not (steps < 0).any():

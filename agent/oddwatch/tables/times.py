@@ -158,7 +158,7 @@ class DateColumn:
             times = np.concatenate([walls[:, order] for walls, _ in self._blocks])
             if not np.isnan(times).any() and not any(np.array_equal(times, other) for other in possible.values()):
                 possible[DATE_ORDERS[order]] = times
-        if len(possible) > 1:  # a log does not skip a year from each day to the next
+        if len(possible) > 1:  # prefer a date order under which the log has no huge jumps
             possible = {order: times for order, times in possible.items() if not _yearly(times)} or possible
         if not possible:
             raise OddwatchError(

@@ -88,7 +88,7 @@ def pack(trained: Mapping[str, Trained], trained_on: Mapping[str, TrainedOn] = {
         )
         members |= files
     data = archive({MANIFEST: msgspec.json.encode(Manifest(FORMAT, sensors))} | members)
-    unpack(data, "The new bundle")  # better to hear of a limit now than from the node
+    unpack(data, "The new bundle")  # check the limits here, before the node refuses the bundle
     return data
 
 
@@ -126,7 +126,7 @@ def unpack(data: bytes, name: str = "The bundle") -> Bundle:
         return _unpack(data, name)
     except OddwatchError:
         raise
-    except Exception as error:  # zipfile and zlib answer bad bytes with nine kinds of exception
+    except Exception as error:  # zipfile and zlib raise many kinds of exception on bad bytes
         raise OddwatchError(
             f"{name} is damaged or is not a bundle ({error}). Copy it again, or make one with `oddwatch-export train`."
         ) from error
@@ -180,7 +180,7 @@ def _check_listing(zipped: zipfile.ZipFile, name: str) -> None:
 
 
 def _member(zipped: zipfile.ZipFile, member: str) -> bytes:
-    # A plain read() inflates everything before it looks at the declared size, which may be a lie.
+    # A plain read() inflates everything before it checks the declared size, which may be false.
     with zipped.open(member) as file:
         return file.read(zipped.getinfo(member).file_size)
 

@@ -36,7 +36,7 @@ class BundleIndex(Struct, frozen=True):
     format: int = FORMAT
     active: Id | None = None
     previous: Id | None = None
-    tested_with: str = ""  # where the active bundle passed its self-test
+    tested_with: str = ""  # the versions and machine type on which the active bundle passed its self-test
     rolled_back: RolledBack | None = None
 
 
@@ -58,7 +58,7 @@ class BundleStore:
         self._load()
 
     def install(self, content: bytes, bundle: Bundle) -> None:
-        """The bundle has passed its self-test."""
+        """Call only for a bundle that has passed its self-test."""
         index = BundleIndex(active=bundle.id, previous=self.index.active, tested_with=_runtime())
         try:
             self.folder.mkdir(exist_ok=True)
@@ -71,7 +71,7 @@ class BundleStore:
         self.index, self.bundle, self.sha256 = index, bundle, hashlib.sha256(content).hexdigest()
 
     def roll_back(self, reason: str) -> None:
-        """Takes effect even if the disk refuses."""
+        """Takes effect in memory even if the index cannot be written."""
         self._step_back(reason)
         self._load()
 

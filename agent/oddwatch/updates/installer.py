@@ -1,4 +1,4 @@
-"""The slow side of updates: tests, writes and history reads. It has a thread of its own, beside the working loop."""
+"""The slow parts of updates: self-tests, disk writes and history reads. They run in the updates thread."""
 
 import functools
 import logging
@@ -31,7 +31,7 @@ class OnLoop(Protocol):
 
 class Installer:
     def __init__(self, host: Host, bundles: BundleStore, on_loop: OnLoop, swapped: Callable[[set[str]], Any]) -> None:
-        """`swapped` is called on the loop, with the sensors that a new bundle changed, once all of it runs."""
+        """`swapped` is called in the working loop, with the changed sensors, once the whole new bundle runs."""
         self._host, self._bundles, self._on_loop, self._swapped = host, bundles, on_loop, swapped
         self._trained = bundles.bundle.trained if bundles.bundle else {}
 
@@ -81,7 +81,7 @@ class Installer:
         )
 
     def _swap(self) -> None:
-        """Each sensor changes over between two of its readings, and the loop is never held for long."""
+        """Switch a few sensors at a time, between their readings, so that the working loop is never held for long."""
         new = self._bundles.bundle.trained if self._bundles.bundle else {}
         changed = sorted(sensor for sensor in {*self._trained, *new} if self._trained.get(sensor) != new.get(sensor))
         for start in range(0, len(changed), AT_A_TIME):
@@ -93,7 +93,7 @@ class Installer:
 
     def _change_over(self, sensors: list[str]) -> None:
         self._host.engine.install(self._trained)
-        # After a crash, readings since the last save are scored again, and these models did not see them.
+        # Save now, or recovery from a crash would score readings from before the swap with the new models.
         self._host.save([sensor for sensor in sensors if sensor in self._host.engine.sensors])
 
 

@@ -18,7 +18,7 @@ from oddwatch.updates.signing import OrderVerifier, StaleOrder, order_id
 
 log = logging.getLogger(__name__)
 
-ABANDONED = 3600.0  # seconds after which half a bundle is dropped
+ABANDONED = 3600.0  # seconds after which an unfinished transfer is dropped
 LOG_EVERY = 1.0  # seconds between refusals in the log, which anyone on the broker can cause
 
 
@@ -49,7 +49,7 @@ class Orders:
         self._node = node
         self._publish = publish
         self._transfer: _Transfer | None = None
-        self._latest = ""  # the last order admitted
+        self._latest = ""  # the last order that passed verification
         self._logged = 0.0
 
     def on_order(self, payload: bytes) -> None:
@@ -66,8 +66,8 @@ class Orders:
                 case Pull() as pull:
                     self._send(order, msgspec.msgpack.encode(self._node.page(pull)))
         except StaleOrder as stale:
-            # No news: a workstation opens with 0 to learn the counter, and repeats itself while we are busy; and two
-            # that pull at once overtake each other.
+            # Some stale orders are normal and not logged: a workstation opens with counter 0 to learn the real one,
+            # repeats an order while the node is busy, and can be overtaken by another workstation's pull.
             if stale.order.counter and order != self._latest and not isinstance(stale.order.action, Pull):
                 self._note(str(stale))
             self._reply(order, "stale", reason=str(stale))
@@ -77,7 +77,7 @@ class Orders:
     def on_part(self, part: Part) -> None:
         transfer = self._transfer
         if not transfer or part.whole.hex() != transfer.offer.sha256[:16] or part.offset != len(transfer.content):
-            return  # after a loss, the workstation asks how far we are
+            return  # after a lost part, the workstation asks where to resume
         transfer.content += part.data
         transfer.heard = time.monotonic()
         if len(transfer.content) < transfer.offer.size:

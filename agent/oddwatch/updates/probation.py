@@ -1,4 +1,4 @@
-"""A new bundle's first day: is it raising alerts that nothing else would? No clock and no I/O."""
+"""Decides whether a new bundle raises false alerts in its first day. It reads no clock and does no I/O."""
 
 from collections.abc import Callable, Mapping
 
@@ -8,9 +8,9 @@ from oddwatch.engine import ONLINE
 from oddwatch.protocol.alerts import Alert, SensorStatus
 
 LENGTH = 86_400.0  # seconds of running
-FLOOD = 5  # incidents on one sensor, or this many more than there are sensors
-AT_ONCE = 200  # readings; an incident this soon after the swap is more likely the swap than the machine
-LASTING = 300  # readings
+FLOOD = 5  # incidents on one sensor that fail the bundle; across sensors, this many more than there are sensors
+AT_ONCE = 200  # readings; an incident this soon after the swap is probably caused by the bundle
+LASTING = 300  # readings for which such an early incident must stay open to fail the bundle
 
 
 class Probation(Struct):
@@ -33,7 +33,7 @@ class Probation(Struct):
             self.early.pop(alert.id, None)
 
     def excuse(self, incident: str) -> None:
-        """It was real, so it does not count against the bundle."""
+        """Stop counting an incident against the bundle, because it was real."""
         self.blamed.pop(incident, None)
         self.early.pop(incident, None)
 
@@ -60,5 +60,5 @@ class Probation(Struct):
 
 
 def _seen_online(alert: Alert, gains: Mapping[str, float]) -> bool:
-    """Without the bundle's gains, which can flood just as a model can."""
+    """Whether an online detector would have alerted without the bundle's gains, which can cause false alerts too."""
     return any(alert.evidence.get(name, 0) >= max(gains.get(name, 1), 1) for name in ONLINE)

@@ -20,7 +20,7 @@ def requests(engine: Engine, bundle: Bundle | None, answered: Collection[str]) -
     for status in engine.status():
         sensor = status.sensor
         if need := _need(status, entries.get(sensor), from_models.get(sensor), sensor in answered):
-            # They share one message, which must pass the broker. The rest get their turn once these are served.
+            # All requests share one message of limited size. Those left out are sent once these are served.
             if (room := room - 2 * len(sensor.encode()) - 20) < 0:
                 break
             found[sensor] = need

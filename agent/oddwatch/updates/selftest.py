@@ -1,4 +1,4 @@
-"""Tries a bundle's models in a child process, where a crash, an endless loop or a memory hog harms nothing."""
+"""Tests a bundle's models in a child process, so that a crash, hang or memory blow-up cannot harm the agent."""
 
 import os
 import resource

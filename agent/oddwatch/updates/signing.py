@@ -14,7 +14,7 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.protocol.control import LARGEST_ORDER, Order
 
 PRIVATE = "ODDWATCH-PRIVATE-KEY-"
-PURPOSE = b"oddwatch order 1\0"  # signed with each order, so that a signature made for anything else is worthless
+PURPOSE = b"oddwatch order 1\0"  # signed with each order, so that a signature for another purpose is invalid
 SIGNATURE = 64
 
 
@@ -67,7 +67,7 @@ def sign(key: SigningKey, order: Order) -> bytes:
 
 
 def order_id(payload: bytes) -> str:
-    """A reply can name an order by this without the node having parsed any of it."""
+    """Lets a reply identify an order that the node has not parsed."""
     return payload[:8].hex()
 
 
@@ -80,7 +80,7 @@ class StaleOrder(OddwatchError):
 
 
 class OrderVerifier:
-    """Admits each signed order once.
+    """Accepts each signed order once.
 
     The counter starts anywhere and advances by random steps. A plain count would have to survive on disk, and a
     broker could lie about it to have an order signed now for use later.

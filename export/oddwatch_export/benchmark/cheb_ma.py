@@ -32,7 +32,7 @@ FILES = {
     "realKnownCause/ec2_request_latency_system_failure.csv": 3000,
     **{f"realTweets/Twitter_volume_{name}.csv": 10_000 for name in ("FB", "AAPL", "AMZN", "CRM")},
 }
-FULL = cheb_ma.Recipe(iterations=700)  # where the paper's converges
+FULL = cheb_ma.Recipe(iterations=700)  # the paper's network converges by then
 RECIPES = {
     "Cheb-MA": FULL,
     "no graph (K = 1)": replace(FULL, order=1),
@@ -74,7 +74,7 @@ def figures(flags: Mask, recording: Recording) -> list[float]:
 
 
 def best_figures(scores: Floats, recording: Recording) -> list[float]:
-    """Each figure at the threshold that suits it best on this file, which takes the labels."""
+    """Each figure at its best threshold for this file. Choosing that threshold uses the labels."""
     thresholds = np.quantile(scores, 1 - np.geomspace(0.5, 2 / len(scores), 60))
     best: list[float] = np.max([figures(scores > threshold, recording) for threshold in thresholds], axis=0).tolist()
     return best

@@ -1,4 +1,4 @@
-"""`oddwatch-export benchmark oesnn`: HABCOeSNN (Rehan et al., 2025) on NAB, and what is left of it on unseen data."""
+"""`oddwatch-export benchmark oesnn`: HABCOeSNN (Rehan et al., 2025) on NAB, as published and on unseen data."""
 
 import functools
 import itertools
@@ -61,7 +61,7 @@ class Stream:
         return Confusion.of(self.flags(settings), self.truth)
 
     def cost(self, space: Space) -> Callable[[Floats], float]:
-        confusion = functools.cache(self.confusion)  # bees that have gathered try the same settings again
+        confusion = functools.cache(self.confusion)  # a converged colony tries the same settings repeatedly
         return lambda point: -confusion(settings_at(point, space, AUTHORS)).f1
 
     def tune(self, space: Space, evaluations: int, each: Map, deployed: Settings | None = None) -> Settings:

@@ -56,7 +56,7 @@ def _region(low: tuple[float, float], high: tuple[float, float], inside: Callabl
 
 
 def _sea(normal_from: float, anomalous_to: float) -> Concept:
-    box = (0, 0), (10, 10)  # the table says [0, 1], which its sums cannot be reached in
+    box = (0, 0), (10, 10)  # the table says [0, 1], but its sums cannot be reached in that range
     return Concept(_region(*box, lambda x, y: x + y >= normal_from), _region(*box, lambda x, y: x + y <= anomalous_to))
 
 

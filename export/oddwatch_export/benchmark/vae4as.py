@@ -70,7 +70,7 @@ def _monitor(model: Model, normal: Floats, anomalies: Floats, stream: Stream, va
     flags, latents = model.judge(normal)
     latents = latents[~flags]
     window = stream.drift_window
-    recent = latents[-window:]  # the moving window outlives an update, encoded anew
+    recent = latents[-window:]  # an update keeps the moving window, encoded by the new model
     # A model that was rebuilt from a few rows is updated as soon as there are several times as many.
     replaced_after = len(recent) + min(stream.training_window, 4 * len(normal))
     spec = calibration.drift_spec(latents, model.scale(anomalies), window, replaced_after, window / 2)

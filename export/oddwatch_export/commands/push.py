@@ -54,7 +54,7 @@ def command(file: Path, workspace: Path, watch: float, force: bool, **remote: An
 
 
 def _gate(controller: "Controller", workspace: "Workspace", node: str, bundle: "Bundle") -> str:
-    """The verdicts in words, unless one is against it."""
+    """The gate's verdicts as text. Raises if one is against the bundle."""
     if not workspace.sensors(node):
         return ""
     from oddwatch_export.fleet.candidates import gate_bundle

@@ -108,7 +108,7 @@ def command(
         raise click.UsageError("--update needs an earlier bundle. Give --from BUNDLE.")
     trained, trained_on = (dict(earlier.trained), earlier.trained_on) if earlier else ({}, {})
 
-    alone = len(histories) == 1  # then the cores go to the colony's threads, not to a process for each sensor
+    alone = len(histories) == 1  # one sensor uses the cores for the colony's threads instead
     effort = Effort(search, evaluations, threads=(jobs or os.cpu_count() or 1) if alone else 1)
     train = functools.partial(
         train_sensor, request="update" if update else None, seed=seed, effort=effort, folds=folds or 0
@@ -139,12 +139,12 @@ def command(
 
 
 def _is_bundle(path: Path) -> bool:
-    """Even a damaged one. Being a zip archive is not enough: so is a workbook."""
+    """True for a damaged bundle too. Not every zip archive counts, since a workbook is one as well."""
     return path.suffix == ".bundle" or (zipfile.is_zipfile(path) and zipfile.Path(path, "manifest.json").exists())
 
 
 def _check_writable(path: Path, what: str, replaceable: Callable[[Path], bool]) -> None:
-    """Before the work, so that none is lost; and a slip such as `-o *.csv` must not overwrite a recording."""
+    """Checked before training, so that no work is lost and a slip such as `-o *.csv` overwrites no recording."""
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise OddwatchError(
             f"Cannot write {path}: {path.parent} is not a folder that you may write in. Choose another."
@@ -200,7 +200,7 @@ def _from_workspace(folder: Path, node: str) -> tuple[list["Readings"], list["Ma
 
 
 def _run(executor: Executor, work: Mapping[str, Callable[..., "Training"]]) -> "dict[str, Training | OddwatchError]":
-    """A bar for each sensor in hand, and one for the whole."""
+    """Run the jobs, with a progress bar for each sensor in training and one for the total."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
 

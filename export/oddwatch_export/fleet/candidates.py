@@ -38,7 +38,7 @@ class Candidate:
 
 @dataclass
 class Proposal:
-    """What training made of one node's sensors."""
+    """The result of training one node's sensors."""
 
     node: str
     deployed: Bundle | None
@@ -70,7 +70,7 @@ def propose(
     done: Callable[[str, str, Candidate | OddwatchError], object] = quietly,
 ) -> dict[str, Proposal]:
     """`wanted` names nodes, their sensors, and why each asked if it did. Progress comes by (node, sensor),
-    and `done` hears of each sensor as it ends."""
+    and `done` is called as each sensor finishes."""
     proposals = {node: Proposal(node, None) for node in wanted}
 
     def settle(node: str, sensor: str, outcome: Candidate | OddwatchError) -> None:
@@ -109,7 +109,7 @@ def propose(
 def deployed_on(workspace: Workspace, node: str) -> Bundle | None:
     active = workspace.active(node)
     bundle = workspace.bundle(active)
-    # Fetching it would not do: whatever the broker handed over would be signed with the next push.
+    # It is not fetched from the node: unverified bytes from the broker would be signed with the next push.
     if active and not bundle:
         raise OddwatchError(
             f"{node} runs the bundle {active}, which is not in this workspace, so nothing can be compared with it. "
@@ -128,7 +128,7 @@ def train_candidate(
     progress: Progress,
 ) -> Candidate:
     rows = _training_rows(history, marks, deployed_on, need == "drift")
-    # Outdated history is marked rather than cut, so that the tuner's engine has lived through what the node's has.
+    # Outdated history is marked rather than cut, so that the tuner's engine sees the same readings as the node's.
     outdated = [Mark(history.sensor, -math.inf, history.times[rows.start - 1], "ignore")] if rows.start else []
     request = {"drift": "rebuild", "window": "update"}.get(need or "")
 
@@ -137,7 +137,7 @@ def train_candidate(
 
     training = train_sensor(history[: rows.stop], [*outdated, *marks], deployed, request, seed, report)
     trained_on = TrainedOn.of(history[rows])
-    # Another seed than any that the training used, so that it has not met these faults.
+    # A seed that training did not use, so that the injected faults are new to the candidate.
     verdict = compare(
         deployed or Trained(), training.trained, history, marks, trained_on.end, stale=need == "drift", seed=seed + 100
     )
@@ -169,7 +169,7 @@ def _part_of(bundle: Bundle | None, sensor: str) -> tuple[Trained | None, Traine
 
 
 def _training_rows(history: Readings, marks: Sequence[Mark], deployed_on: TrainedOn | None, drift: bool) -> slice:
-    """What follows them is kept for the gate, and is new to the deployed side too."""
+    """The rows to train on. Later rows are kept for the gate, and are new to the deployed models too."""
     healthy = np.flatnonzero(~marked(history, marks, "fault", "ignore"))
     new = int(np.count_nonzero(history.times[healthy] > deployed_on.end)) if deployed_on else len(healthy)
     share = LATER_SHARE_ON_DRIFT * new if drift else min(LATER_SHARE * len(healthy), new)
@@ -186,7 +186,7 @@ def _training_rows(history: Readings, marks: Sequence[Mark], deployed_on: Traine
         )
     stop = len(healthy) - later
     start = 0
-    if drift:  # older history shows how things no longer are, so it only fills up to a whole day
+    if drift:  # history from before the drift is outdated, so use only enough of it to fill a day
         day = DAY / max(float(np.median(np.diff(history.times))), 0.001)
         start = max(stop - max(new - later, FEWEST_ON_DRIFT, int(day)), 0)
     return slice(healthy[start] if start else 0, int(np.searchsorted(history.times, history.times[healthy[stop]])))

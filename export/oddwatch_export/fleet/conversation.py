@@ -26,16 +26,16 @@ Progress = Callable[[str, float], object]  # a stage in words, and how far it is
 
 
 def quietly(*_: object) -> None:
-    """Progress that nobody watches."""
+    """A progress callback that does nothing."""
 
 
 class Refused(OddwatchError):
-    """The node heard the order, and said no."""
+    """The node received the order and refused it."""
 
 
 @dataclass(frozen=True)
 class Controller:
-    """What it takes to give orders."""
+    """The broker connection and the key that are needed to give orders."""
 
     fleet: Fleet
     key: SigningKey
@@ -64,10 +64,10 @@ class Conversation:
         self._fleet, self._key, self._inbox, self._cancel = controller.fleet, controller.key, inbox, cancel
         self._counter = 0
         self._action: Offer | Rollback | Pull | None = None
-        self._orders: set[str] = set()  # each time that this action was signed
+        self._orders: set[str] = set()  # the ids of every signed copy of this action
 
     def ask(self, action: Offer | Rollback | Pull, patience: float = 0.0) -> Reply:
-        """The first reply that is not about the counter. A longer `patience` holds while the node is online."""
+        """Send until a reply comes that is not "stale". A longer `patience` applies while the node is online."""
         if action != self._action:
             self._action, self._orders = action, set()
         earlier, began, pause = set(self._orders), time.monotonic(), PAUSE
@@ -79,7 +79,7 @@ class Conversation:
             sent = self.send(control.orders(self.node), payload)
             heard = self.hear(min(pause, self.patience) if sent else POLL, stale=order_id(payload))
             if heard is None:
-                pause = min(2 * pause, 4 * PAUSE) if sent else pause  # a busy node has a short queue
+                pause = min(2 * pause, 4 * PAUSE) if sent else pause  # back off, since the node's queue is short
             elif isinstance(heard, Reply) and heard.state == "receiving" and heard.order in earlier:
                 began = time.monotonic()  # a slow link is still delivering the parts that went before this question
             elif isinstance(heard, Reply) and heard.state != "stale":

@@ -92,7 +92,7 @@ def _page(conversation: Conversation, order: Pull) -> Page:
 
 
 def _each(node: str, rows: Iterable[bytes], decode: Callable[[bytes], T]) -> Iterator[T]:
-    """One damaged row must not keep all that follows it from ever arriving."""
+    """Skips damaged rows, so that one cannot block all later ones."""
     for row in rows:
         try:
             yield decode(row)
@@ -101,7 +101,7 @@ def _each(node: str, rows: Iterable[bytes], decode: Callable[[bytes], T]) -> Ite
 
 
 def _close_incidents(workspace: Workspace, node: str) -> None:
-    """A new state folder will never clear the old one's incidents, which would keep all later history from training."""
+    """Close the incidents of a replaced state folder. Left open, they would exclude later history from training."""
     for sensor, extent in workspace.sensors(node).items():
         changes = {"state": "cleared", "reason": "new_normal", "message": f"{node} began again with nothing learned"}
         still_open = [incident.alerts[-1] for incident in workspace.incidents(node, sensor) if incident.open]

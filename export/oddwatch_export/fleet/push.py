@@ -87,7 +87,7 @@ def deliver(conversation: Conversation, parcel: Parcel, progress: Progress = qui
             sent += PART
         if isinstance(heard := conversation.hear(PAUSE), Reply):
             reply = heard
-        else:  # the question queues behind the parts, so the answer says where to go on from
+        else:  # the offer queues behind the parts sent, so its reply gives the offset to resume from
             reply = conversation.ask(offer, TESTING if received + WINDOW >= len(content) else 0.0)
             sent = reply.size
     return reply
@@ -128,7 +128,7 @@ def roll_out(
         except Exception as error:
             return node, contained(error)
 
-    # Those that are there go first. One that cannot be reached, or refuses, shows nothing about the bundle.
+    # Online nodes go first. An unreachable or refusing node is no test of the bundle.
     waiting = sorted(parcels, key=lambda node: not controller.fleet.node(node).online)
     first: dict[str, Pushed] = {}
     while waiting and len(first) < min(math.ceil(len(parcels) / 10), 3):
@@ -181,7 +181,7 @@ def _shows(view: NodeView, bundle: str | None) -> bool:
 
 
 def _await_view(fleet: Fleet, node: str, condition: Callable[[NodeView], bool]) -> None:
-    """Retained messages trail the reply a little, and whoever asked will look at them next."""
+    """Wait briefly for the retained messages, which arrive just after the reply and which the caller reads next."""
     deadline = time.monotonic() + PAUSE
     while not condition(fleet.node(node)) and time.monotonic() < deadline:
         time.sleep(0.005)

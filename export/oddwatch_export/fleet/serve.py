@@ -1,4 +1,4 @@
-"""The unattended loop: see who asks, pull, train, gate, push. All it must remember is in the workspace."""
+"""The unattended loop: read the requests, pull, train, gate, push. Its state is kept in the workspace."""
 
 import logging
 import threading
@@ -30,7 +30,7 @@ class Server:
     workspace: Workspace
     executor: Executor = field(default_factory=Executor)
     every: float = 6 * 3600.0  # seconds between retrainings of a sensor; doubled each time that one does not help
-    least_history: float = 86_400.0  # seconds; a model that has not seen a whole day finds every night odd
+    least_history: float = 86_400.0  # seconds; a model trained on less than a day would alert on the daily cycle
     watch: float = WATCH
     stop: threading.Event = field(default_factory=threading.Event)
     _not_before: dict[str, float] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Server:
                 self.serve_round()
             except Cancelled:
                 return
-            except OddwatchError as error:  # the workspace's disk or the cluster, which may come back
+            except OddwatchError as error:  # a failure of the disk or the cluster may be temporary
                 log.error("%s", printable(str(error)))
                 self.stop.wait(min(self.every, RETRY))
             self.stop.wait(1.0)
@@ -67,7 +67,7 @@ class Server:
         for node, outcome in roll_out(self.controller, self.workspace, parcels, self.watch, cancel=self.stop):
             well &= not isinstance(outcome, OddwatchError)
             _say(node, outcome, warn=isinstance(outcome, OddwatchError))
-        # Only now, so that a laptop that is shut down in mid-round starts that round again.
+        # Recorded last, so that a round that is interrupted is run again.
         for node, needs in wanted.items():
             self._count_attempts(proposals[node], needs, asking[node])
         return well
@@ -113,7 +113,7 @@ class Server:
         for sensor, need in needs.items():
             request, last = _request(need, updates), before.get(sensor)
             tries = last.tries if last and last.request == request else 0
-            judged = sensor in proposal.candidates  # a failure may pass, so the same history is worth another try
+            judged = sensor in proposal.candidates  # a failure may be temporary, so the same history is tried again
             attempts[sensor] = Attempt(time.time(), extents[sensor].last if judged else 0.0, request, tries + judged)
         self.workspace.record_attempts(proposal.node, attempts)
 
@@ -136,7 +136,7 @@ def _parcel(proposal: Proposal) -> Parcel | None:
 
 
 def _request(need: Need, updates: Updates) -> str:
-    """After a rollback the node asks the same again, and that counts as a try that did not help."""
+    """Identifies a request. It is the same after a rollback, so that training counts as a try that did not help."""
     return f"{need} {updates.bundle}"
 
 

@@ -1,4 +1,4 @@
-"""A connection to the broker that knows, live, what each node last said."""
+"""A connection to the broker that tracks each node's latest retained messages."""
 
 import contextlib
 import queue
@@ -98,7 +98,7 @@ class Fleet:
 
     @contextlib.contextmanager
     def listening_to(self, node: str) -> Iterator[queue.Queue[Message]]:
-        """The node's replies and parts. Threads take turns at one node."""
+        """A queue of the node's replies and parts. Only one thread at a time can listen to a node."""
         with self._turns.setdefault(node, threading.Lock()):
             self._inboxes[node] = queue.Queue(MOST_UNREAD)
             try:

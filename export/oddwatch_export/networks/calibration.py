@@ -1,4 +1,4 @@
-"""What the device needs to know of healthy history: how high its errors run, and how far its parts differ."""
+"""Statistics of healthy history that the device needs: peak errors, and references for the drift tests."""
 
 import numpy as np
 
@@ -9,21 +9,21 @@ from oddwatch.detectors.steps import Grid
 QUANTILES = 100
 REFERENCE_ANOMALIES = 50
 BLOCKS = 12
-SMALLEST_ERROR = 0.05  # spreads: however well a network fits, less than this is never news
+SMALLEST_ERROR = 0.05  # in spreads; a smaller error never counts, however well a network fits
 
 
 def peak(errors: Floats) -> Floats:
     """How high errors [step, ...] can be expected to run, from how they ran in each block of the history."""
     blocks = np.sort([np.nan_to_num(block).max(0) for block in np.array_split(errors, BLOCKS)], axis=0) + 1e-3
-    # An episode that towers over the rest is a fault. It can straddle two blocks; the third highest is surely another.
+    # A peak far above the rest is probably a fault. It can span two blocks, so cap by the third highest.
     highest = np.minimum(blocks[-1], 2 * blocks[-3])
-    # Where the blocks' peaks differ widely, the highest so far will be passed by far. Where they agree, it will not.
+    # Add a margin that grows with the spread of the blocks' peaks, since the future may then exceed them by more.
     peaks: Floats = highest * np.sqrt(np.minimum(highest / np.median(blocks, axis=0), 4))
     return np.maximum(peaks, SMALLEST_ERROR)
 
 
 def caution(grid: Grid, steps: int) -> Floats:
-    """A factor on each channel's peak, for what history cannot show: more if it is short, or the channel wanders."""
+    """A safety factor on each channel's peak. It is larger if the history is short or the channel wanders."""
     wander = np.array([scaling.wander for scaling in grid.scalings])
     factors: Floats = (1 + 6 / np.sqrt(steps)) * (1 + np.sqrt(wander))
     return factors

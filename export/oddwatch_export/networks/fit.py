@@ -22,7 +22,7 @@ from oddwatch_export.networks.grid import fit_grid, why_left_out, why_patchy
 
 FEWEST_WINDOWS = 120
 DRIFT_SAMPLES = 200
-MOST_INDEPENDENT = 20  # N_eff. DD1 runs for ever and no two weeks are alike, so it takes a KS distance of 0.42 to ask
+MOST_INDEPENDENT = 20  # N_eff. DD1 runs for ever and weeks differ, so a request needs a KS distance of 0.42
 DAYS_FOR_CLOCK = 6.5  # with less, the weekend may be unseen
 CLOCK_DOUBT = 1800  # seconds; a week has too few days to learn the time of day more finely
 

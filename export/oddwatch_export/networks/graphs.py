@@ -23,7 +23,7 @@ class _WeightsAsInputs(nn.Module):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self._names = list(_weights(network))
-        self._call = functools.partial(torch.func.functional_call, network)  # as an attribute it would be exported
+        self._call = functools.partial(torch.func.functional_call, network)  # a module attribute would be exported
 
     def forward(self, batch: Tensor, weights: list[Tensor]) -> object:
         return self._call(dict(zip(self._names, weights, strict=True)), (batch,))

@@ -81,7 +81,7 @@ def _wander(times: Floats, standard: Floats, period: float, patience: float) -> 
 
 
 def _tamed(values: Floats) -> Floats:
-    """A few wild readings must not set the scale."""
+    """Clip the extremes, so that a few outliers do not set the scale."""
     return values.clip(np.quantile(values, 0.005, method="higher"), np.quantile(values, 0.995, method="lower"))
 
 

@@ -44,7 +44,7 @@ class Vae(nn.Module):
 
     def residuals(self, vectors: Tensor, latent: Tensor) -> Tensor:
         decoded: Tensor = self.decoder(latent)
-        if not self.training:  # in place of the paper's sigmoid: it must not copy a level that it never saw
+        if not self.training:  # replaces the paper's sigmoid, so that unseen levels are not reproduced
             decoded = decoded.maximum(self.lowest).minimum(self.highest)
         return torch.unflatten(vectors[:, : self.size] - decoded, 1, self.shape)
 

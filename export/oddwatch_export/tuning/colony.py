@@ -20,7 +20,7 @@ class Search:
 
     @property
     def best(self) -> Floats:
-        """Of equals the earliest, so a warm start stands until something beats it."""
+        """The earliest of the best points, so that a warm start is kept unless something beats it."""
         return self.leaders(1)[0]
 
     def leaders(self, count: int) -> list[Floats]:
@@ -59,7 +59,7 @@ def bee_colony(
     paid: list[float] = []
 
     def evaluate(points: Floats) -> Floats:
-        """What the budget no longer covers costs infinity."""
+        """Points beyond the evaluation budget get an infinite cost."""
         affordable = points[: evaluations - len(paid)].copy()
         costs = np.full(len(points), np.inf)
         costs[: len(affordable)] = list(each(cost, affordable))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from oddwatch.common.readings import Floats, Readings
 
 SHORTEST, LONGEST = 30, 240  # readings in a fault
-SIZES = (0.3, 3.0)  # in usual ranges of the channel: from hardly findable to plain, so that a change can show
+SIZES = (0.3, 3.0)  # in usual ranges of the channel; from barely detectable to obvious, so that tunings differ
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ KINDS: dict[str, Injector] = {
 
 
 def inject(history: Readings, healthy: NDArray[np.bool_], first: int, count: int, seed: int) -> list[Fault]:
-    """Up to `count` faults on healthy rows from `first` on, by start. They are alternatives, so may overlap."""
+    """Up to `count` faults on healthy rows from `first` on, sorted by start. Each is run alone, so they may overlap."""
     random = np.random.default_rng(seed)
     length = int(np.clip((len(history) - first) // 4, SHORTEST, LONGEST))
     unhealthy_before = np.concatenate([[0], np.cumsum(~healthy)])

@@ -1,4 +1,4 @@
-"""How well settings and models do on history, through the real engine. The colony and the gate both ask here."""
+"""Scores settings and models by replaying history through the real engine, for both the colony and the gate."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from oddwatch_export.tuning.faults import Fault, inject
 
 @dataclass(frozen=True)
 class Trial:
-    """One test, the same for every contestant."""
+    """The history and faults on which all candidates are scored."""
 
     history: Readings
     healthy: NDArray[np.bool_]  # the scored rows on which an alert is false
@@ -88,7 +88,7 @@ def judge(trained: Trained, trial: Trial, sensitivity: float = 1.0) -> Scorecard
 
     return Scorecard(
         events=tuple(alerted(event.start, event.stop) for event in trial.events),
-        # An alert that comes without the fault too has not found it.
+        # An alert that is also raised without the fault does not count as finding it.
         faults=tuple(
             hit and not alerted(fault.start, fault.start + len(fault.readings))
             for fault, hit in zip(trial.faults, raised, strict=True)

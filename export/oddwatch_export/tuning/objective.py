@@ -7,10 +7,10 @@ from oddwatch.engine.trained import Trained, Tuning
 from oddwatch_export.metrics import event_f1
 from oddwatch_export.tuning.judge import Scorecard, Trial, judge
 
-# A few days hold too few false alerts to count. What would alert at this sensitivity shows the room that is left.
+# A few days hold too few false alerts to count, so alerts at this higher sensitivity are counted as near misses.
 STRAIN = 2.0
-CHANCE = 0.05  # a gain that luck would give more often than this is not believed
-TRADE = 0.9  # for much more quiet, a tuning may find as little as this share of the injected faults found before
+CHANCE = 0.05  # the significance level for accepting a gain
+TRADE = 0.9  # a much quieter tuning may find as little as this share of the injected faults found before
 
 # Marked faults, injected faults, false alerts, near misses, time in alarm.
 WEIGHTS = (4.0, 2.0, 2.0, 1.0, 1.0)
@@ -19,7 +19,7 @@ WEIGHTS = (4.0, 2.0, 2.0, 1.0, 1.0)
 @dataclass(frozen=True)
 class Outcome:
     card: Scorecard
-    near_misses: int  # false alerts under strain
+    near_misses: int  # false alerts at the sensitivity STRAIN
 
     @property
     def criteria(self) -> tuple[float, ...]:
@@ -40,7 +40,7 @@ def assess(tuning: Tuning, trial: Trial) -> Outcome:
 
 
 def much_quieter(new: Outcome, old: Outcome) -> bool:
-    """One false alert less may be luck, or a real fault that nobody marked."""
+    """Needs at least two false alerts fewer, since one may be luck or a real fault that nobody marked."""
     return old.card.false_alerts - new.card.false_alerts >= max(2, old.card.false_alerts / 2)
 
 
@@ -65,5 +65,5 @@ def better(new: Outcome, old: Outcome) -> bool:
 
 
 def sign_test(wins: int, losses: int) -> float:
-    """How often a fair coin does at least as well."""
+    """The one-sided p-value: the chance that a fair coin wins at least as often."""
     return sum(math.comb(wins + losses, count) for count in range(losses + 1)) / (1 << (wins + losses))

@@ -41,7 +41,7 @@ _REST = {
     "memory": Range(1, 4096, by_ratio=True),
 }
 
-# The seed is in none of them: a search over seeds would find luck, not settings.
+# The seed is never searched, since that would only fit chance.
 SEARCH_SETS: dict[str, Space] = {"window": _WINDOW, "network": _WINDOW | _NETWORK, "all": _WINDOW | _NETWORK | _REST}
 
 

@@ -1,4 +1,4 @@
-"""Tunes a sensor's online detectors: a colony searches the earlier history, and the later has the last word."""
+"""Tunes a sensor's online detectors: a colony searches on the earlier history, and the later validates the result."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -20,9 +20,9 @@ from oddwatch_export.tuning.ranking import topsis, weighted_sum
 from oddwatch_export.tuning.space import SEARCH_SETS, Range, point_of, settings_at
 
 FEWEST_READINGS = 1000
-TRUSTED_READINGS = 2000  # in a third of fewer, the injected faults overlap so much that they hardly differ
-SHORTEST_HISTORY = 2 * 86_400.0  # less does not show what differs from day to day, so any bar would seem too high
-BOLD_HISTORY = 4 * WEEK  # less cannot show that a lower bar stays under one false alert a month
+TRUSTED_READINGS = 2000  # with fewer, the faults injected into the last third overlap too much to differ
+SHORTEST_HISTORY = 2 * 86_400.0  # seconds; shorter history hides day-to-day variation, so bars seem too high
+BOLD_HISTORY = 4 * WEEK  # the history needed to show that a lower bar stays under one false alert a month
 SEARCHED_SHARE = 2 / 3
 
 # Effort is counted in values, never by the clock, so that a seed gives the same result on any machine.
@@ -33,8 +33,8 @@ SOURCES, FINALISTS = 5, 4
 SEARCH_FAULTS, CONFIRMING_FAULTS = 30, 90
 
 GAIN = Range(0.5, 2.0, by_ratio=True)
-# Not the paper's ranges: a channel's state must stay small, and under a low epsilon a neuron that is wrong is flagged
-# each time it fires, and so never corrected.
+# Narrower than the paper's ranges: a channel's state must stay small, and under a low epsilon a wrong neuron is
+# flagged each time it fires, and so is never corrected.
 DEVICE_RANGES = {
     "epsilon": Range(5.0, 20.0, by_ratio=True),
     "window": Range(45, 360, by_ratio=True),
@@ -119,7 +119,7 @@ def _search(
     seed: int,
     progress: Callable[[float], None],
 ) -> tuple[Tuning, list[float]]:
-    """The search, the final and the device each give OeSNN another seed, so a lucky one wins nothing."""
+    """The search, the final ranking and the device each use a different OeSNN seed, so a lucky seed cannot win."""
     since = history.times[len(history) // 4]
     heat = make_trial(history, marks, since=since, faults=SEARCH_FAULTS, seed=seed)
     final = make_trial(history, marks, since=since, faults=2 * SEARCH_FAULTS, seed=seed + 1)
@@ -150,7 +150,7 @@ def _search(
         table = list(pool.map(lambda point: criteria(point, final, 2), finalists))
     winner = finalists[int(np.argmax(topsis(table, WEIGHTS)))].copy()
 
-    # A move that gains nothing here is only a risk later.
+    # Undo each change from the start that does not lower the cost, since it only adds risk.
     least = cost(winner)
     for axis in np.flatnonzero(winner != space.start):
         plainer = np.where(np.arange(len(winner)) == axis, space.start, winner)

@@ -70,7 +70,7 @@ class DropZone:
             scroll_to(result)
 
     async def _import(self, file: FileUpload, given: dict[str, str | None]) -> tuple[list[str], list[str]]:
-        """Through a copy, whose folder is kept out of the messages."""
+        """Imports a temporary copy, and keeps that copy's folder out of the messages."""
         options = TableOptions(**{name: value or None for name, value in given.items()})
         with tempfile.TemporaryDirectory() as folder:
             path, prefix = Path(folder, Path(file.name).name or "file"), folder + os.sep

@@ -97,7 +97,7 @@ def _card(workbench: Workbench, node: str) -> None:
             table.rows = rows
             table.props["hide-pagination"] = len(rows) <= PAGE
 
-    stored = workbench.sensors(node)  # asked once: a node's history can be long, and the broker brings the news
+    stored = workbench.sensors(node)  # read once, since it is slow for a long history; updates come from the broker
     columns = [_column("name", "Sensor", 22), _column("readings", "Readings", 10, "right")]
     columns.append(_column("last", "Last reading", 16))
     if node == FILES:
@@ -129,7 +129,7 @@ def _problems(view: NodeView) -> str:
 
 
 def _rows(workbench: Workbench, node: str, stored: dict[str, Extent]) -> list[dict[str, Any]]:
-    """Those with open incidents first."""
+    """A row for each sensor, those with open incidents first."""
     view, rows = workbench.view(node), dict[str, dict[str, Any]]()
     for name, extent in stored.items():
         span = f"{duration(extent.last - extent.first)} from {when(extent.first)}"

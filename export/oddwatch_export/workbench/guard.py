@@ -30,7 +30,7 @@ class Guard:
         self._tickets: list[str] = []
 
     def address(self, *, once: bool = False) -> str:
-        """One that works only `once` is for a browser's command line, which other users can read."""
+        """The workbench's URL. Use `once` for a browser's command line, which other users can read."""
         if once:
             self._tickets.append(secrets.token_hex(16))
         return f"http://{HOST}:{self._port}/?token={self._tickets[-1] if once else self.token}"

@@ -78,7 +78,7 @@ class IncidentsPanel:
                 text(first.message)
             if picked:
                 self._explain(incident)
-            if first.kind not in NOT_SCORED:  # silence and failed reads are facts, and teach training nothing
+            if first.kind not in NOT_SCORED:  # silence and failed reads need no verdict, as training ignores them
                 with box("line"):
                     for answer, label in ANSWERS.items():
                         mark = functools.partial(subject.judge, incident, answer)
@@ -113,7 +113,7 @@ class IncidentsPanel:
         workbench.pull(subject.node)
 
     def _verdict(self, incident: Incident) -> Verdict | None:
-        """What people have said about the moment at which it was raised."""
+        """The user's verdict on the moment at which the incident was raised."""
         raised = min(incident.alerts[0].time.timestamp(), self._subject.ended(incident.start, incident.end))
         for mark in reversed(self._subject.own_marks.values()):
             if mark.start <= raised <= mark.end:
@@ -127,7 +127,7 @@ class IncidentsPanel:
         if attempt and attempt.request == "drift" and not events:
             events.append((attempt.until, "Drift"))
         events += [(each.end, "New normal") for each in subject.incidents if each.alerts[-1].reason == "new_normal"]
-        # Those that came after the last reading would all stand at the edge, where the latest is enough.
+        # Incidents after the last reading would all be drawn at the edge, so only the latest is shown.
         last = subject.recording.history.times[-1] if subject.recording else 0.0
         bundles = {
             min(version.time, last): f"Bundle {version.bundle}" if version.bundle else "No bundle"

@@ -1,4 +1,4 @@
-"""Long work in a thread of its own. It belongs to no page, so it goes on when the user looks elsewhere."""
+"""A long task in its own thread. It belongs to no page, so it continues when the user leaves the page."""
 
 import logging
 import threading

@@ -18,7 +18,7 @@ def usual_gap(times: Floats) -> float:
 
 
 def in_view(times: Floats, start: float, end: float) -> slice:
-    """With one more reading on each side, so that lines reach the edges."""
+    """The rows in the range, plus one on each side so that lines reach the edges."""
     return slice(max(int(np.searchsorted(times, start)) - 1, 0), int(np.searchsorted(times, end, "right")) + 1)
 
 

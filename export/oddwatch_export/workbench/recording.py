@@ -1,4 +1,4 @@
-"""One sensor's history, and what the engine makes of it."""
+"""One sensor's history, and its replay through the engine."""
 
 import math
 import threading
@@ -15,7 +15,7 @@ from oddwatch.protocol.alerts import Alert
 from oddwatch_export.executor import check
 from oddwatch_export.workbench.outline import Column
 
-STEPS = 200  # a replay can be cancelled, and notices drift, this often
+STEPS = 200  # times in a replay that it checks for cancellation and for drift
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Recording:
         self._lock = threading.Lock()
 
     def replay(self) -> Replay:
-        """With what is deployed. It can take seconds, once."""
+        """The replay with the deployed settings. The first call can take seconds."""
         with self._lock:
             self.replayed = self.replayed or self._trace()
             return self.replayed

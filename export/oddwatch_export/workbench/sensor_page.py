@@ -93,7 +93,7 @@ class SensorPage:
                 live(lambda: workbench.obstacle(node), draw_fetch)
 
     async def _load(self) -> None:
-        """At first, and after each pull or new bundle. The readings are drawn before the replay, which is slower."""
+        """Runs on opening and after each pull or new bundle. Draws the readings first, as the replay is slower."""
         workbench, node, sensor = self._workbench, self._node, self._sensor
         state = workbench.active(node), workbench.jobs.get(("pull", node)), workbench.busy("pull", node)
         if self._loaded == state or (self._loaded and workbench.busy("pull", node)):

@@ -36,7 +36,7 @@ def listen(port: int) -> socket.socket:
 
 
 def serve(workbench: Workbench, listener: socket.socket, files: Sequence[str], browser: bool) -> None:
-    """Until Ctrl-C. `files` are the sensors that the command line brought; a single one is shown at once."""
+    """Serve until Ctrl-C. `files` are the sensors imported by the command line; a single one is opened at once."""
     outer = FastAPI(openapi_url=None)
     guard = Guard(outer, listener.getsockname()[1], sensor_address(FILES, files[0]) if len(files) == 1 else "/")
     ui.page("/")(lambda: fleet_page(workbench))
@@ -49,7 +49,7 @@ def serve(workbench: Workbench, listener: socket.socket, files: Sequence[str], b
 
     def announce() -> None:
         click.echo(f"The workbench is at {guard.address()}\nPress Ctrl-C to stop it.")
-        if browser:  # a browser in the terminal would not return
+        if browser:  # in a thread, since a text-mode browser would block
             threading.Thread(target=webbrowser.open, args=(guard.address(once=True),), daemon=True).start()
 
     app.on_startup(announce)

@@ -1,4 +1,4 @@
-"""The sensor that a page is about, as its panels share it."""
+"""The state that the panels of one sensor's page share."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -36,7 +36,7 @@ class Subject:
 
     @property
     def marks(self) -> list[Mark]:
-        """As training and the gate get them."""
+        """The marks that training and the gate use."""
         return [*marks_of(self.incidents), *self.own_marks.values()]
 
     def mark(self, start: float, end: float, verdict: Verdict) -> None:
@@ -75,7 +75,7 @@ class Subject:
             self._plot.run_method("look", start - margin, end + margin)
 
     def scene(self, lanes: dict[str, list[Span]], shaded: list[Span], legend: dict[str, str]) -> Scene:
-        """With the marks that people have made, here or through a node."""
+        """A scene that also has the user's marks, whether made here or sent to a node as feedback."""
         marks = [*marks_of([each for each in self.incidents if each.answer]), *self.own_marks.values()]
         spans = [Span(mark.start, mark.end, mark.verdict) for mark in marks]
         words = {"fault": "Marked as fault", "normal": "Marked as normal", "ignore": "Left out"}

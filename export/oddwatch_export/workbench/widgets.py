@@ -52,7 +52,7 @@ def icon_button(label: str, icon: str, action: Callable[[], object]) -> ui.butto
 
 
 def _on_page(action: Callable[[], object]) -> Callable[[], Awaitable[None]]:
-    """NiceGUI would run it inside the button's parent, which may have been drawn again by the time it ends."""
+    """Run the action in the page's context. NiceGUI's default, the button's parent, may be redrawn before it ends."""
     page = ui.context.client.content
 
     async def handle() -> None:
@@ -83,7 +83,7 @@ def scroll_to(element: ui.element) -> None:
 
 
 def live(read: Callable[[], T], draw: Callable[[T], object], classes: str = "contents") -> Callable[[], None]:
-    """Draw again only when what is read has changed, or a button could vanish under a click. Returns the check."""
+    """Redraw only when `read` changes, or a button could vanish during a click. Returns the function that checks."""
     holder, shown = box(classes), list[T]()
 
     def check() -> None:

@@ -1,4 +1,4 @@
-"""What all pages share: the workspace, the broker, the key, and the jobs and candidates of this sitting."""
+"""What all pages share: the workspace, the broker, the key, and the jobs and candidates since the start."""
 
 import functools
 import threading
@@ -37,14 +37,14 @@ SAMPLE_FAULTS = ("door_open@50h+50m", "stuck:humidity@80h+3h", "compressor_failu
 
 
 class Workbench(Workspace):
-    """A workspace in which a file has incidents too: those that a node would have raised."""
+    """A workspace plus the UI's live state. An imported file gets the incidents that a node would have raised."""
 
     def __init__(self, folder: Path, config: Config, key: Path | None, executor: Executor) -> None:
         self._key = load_key(key) if key else None
         super().__init__(folder)
         self._config, self._executor, self._closing = config, executor, threading.Event()
         self.fleet = Fleet(config.broker) if config.broker else None
-        self.jobs: dict[tuple[str, str], Job] = {}  # the latest of each kind, by kind and node
+        self.jobs: dict[tuple[str, str], Job] = {}  # the marks that each candidate was trained with
         self.trained_with: dict[tuple[str, str], dict[int, Mark]] = {}  # the marks that each candidate knew
         self._proposals: dict[str, Proposal] = {}  # replaced and never changed, since pages read them meanwhile
         self._outcomes: dict[str, tuple[str | None, str | OddwatchError]] = {}  # with the bundle that was active then
@@ -125,7 +125,7 @@ class Workbench(Workspace):
         self._begin("pull", node, "pulling", lambda job: self._pull(node, job))
 
     def train(self, node: str, sensors: Sequence[str] = ()) -> None:
-        """All of the node's sensors if none is named."""
+        """Train these sensors, or all of the node's if none is named."""
 
         def work(job: Job) -> None:
             require_trainer()
@@ -157,7 +157,7 @@ class Workbench(Workspace):
         return current
 
     def _rebased(self, proposal: Proposal) -> Proposal:
-        """When the node's bundle changes, a candidate lapses unless what it was compared with is still in it."""
+        """After the node's bundle changes, keep only the candidates whose sensor is unchanged in the new bundle."""
         old, active = proposal.deployed, self.active(proposal.node)
         if not proposal.candidates or active == (old.id if old else None):
             return proposal
@@ -191,7 +191,7 @@ class Workbench(Workspace):
         self._order([node], f"{node}: rolling back", work)
 
     def outcome(self, node: str) -> str | OddwatchError | None:
-        """Of the latest push or rollback, until the node's bundle changes again."""
+        """The outcome of the latest push or rollback, until the node's bundle changes again."""
         bundle, outcome = self._outcomes.get(node, (None, None))
         return outcome if outcome and bundle == self.active(node) else None
 

@@ -49,7 +49,7 @@ def create(folder: Path) -> None:
 
 @contextlib.contextmanager
 def transaction(folder: Path) -> Iterator[sqlite3.Connection]:
-    """A connection of its own each time, so that any thread or process may share the workspace."""
+    """Opens a new connection each time, so that threads and processes can share the workspace."""
     try:
         with contextlib.closing(sqlite3.connect(folder / NAME, timeout=60)) as database, database:
             yield database

@@ -11,8 +11,8 @@ from oddwatch_export.labels import Mark, Verdict
 VERDICTS: dict[Action | None, Verdict] = {
     "confirm": "fault",
     "false_alarm": "normal",
-    "new_normal": "ignore",  # the change was worth its alert; what follows it is ordinary history
-    None: "ignore",  # nobody has said, so it is neither learned as normal nor scored as a fault
+    "new_normal": "ignore",  # the alert was right, and what follows it is ordinary history
+    None: "ignore",  # without a verdict, it is neither learned as normal nor scored as a fault
 }
 MARGIN = 0.25  # of an incident's length
 
@@ -62,7 +62,7 @@ def with_margin(start: float, end: float, others: Sequence[tuple[float, float]])
 
 
 def marks_of(incidents: Sequence[Incident]) -> list[Mark]:
-    """Later marks win, so what must never be trained on comes last."""
+    """Later marks override earlier ones, so those that exclude history from training come last."""
     marks = []
     for i, incident in enumerate(incidents):
         last = incident.alerts[-1]
@@ -72,7 +72,7 @@ def marks_of(incidents: Sequence[Incident]) -> list[Mark]:
         start, end = with_margin(incident.start, last.time.timestamp(), neighbours)
         end = max(end, incident.end)
         if incident.answer == "confirm" and last.reason == "new_normal":
-            # The node got used to a real fault. It lasts until those channels change again, as at a repair.
+            # The node accepted a real fault as normal. Mark it until those channels change again, as at a repair.
             later = (
                 other
                 for other in incidents

@@ -1,4 +1,4 @@
-"""Everything that can be asked of a workspace, or put into it. Each call is one transaction."""
+"""Reads and writes a workspace. Each call is one transaction."""
 
 import hashlib
 import json
@@ -54,7 +54,7 @@ class Workspace:
         database.create(folder)
 
     def nodes(self) -> list[str]:
-        """Those that have history here."""
+        """The nodes that have history here."""
         return [node for (node,) in self._run("SELECT DISTINCT node FROM history ORDER BY node")]
 
     def sensors(self, node: str) -> dict[str, Extent]:
@@ -111,7 +111,7 @@ class Workspace:
         feedback: Iterable[Answered] = (),
         cursor: Cursor | None = None,
     ) -> None:
-        """What was pulled, together with how far that reaches. What is here already is not added again."""
+        """Store what was pulled together with its cursor. Rows that are already here are skipped."""
         with database.transaction(self.folder) as connection:
             for readings in history:
                 _insert(connection, node, readings)
@@ -146,7 +146,7 @@ class Workspace:
         self._run("DELETE FROM marks WHERE id = ?", id)
 
     def undo_mark(self, node: str, sensor: str) -> Mark | None:
-        """Remove the sensor's latest mark, which uncovers whatever it had overruled."""
+        """Remove the sensor's latest mark, so that the marks it overrode apply again."""
         for id, mark in reversed(self.own_marks(node, sensor).items()):
             self.remove_mark(id)
             return mark
@@ -169,7 +169,7 @@ class Workspace:
         self._run("INSERT INTO versions VALUES (?, ?, ?, ?, ?)", node, time.time(), event, bundle, note)
 
     def catch_up(self, node: str, updates: Updates) -> None:
-        """Record what the node says has happened to its bundle, if that is news."""
+        """Record a change of bundle that the node reports, unless it is already recorded."""
         if updates.bundle != self.active(node):
             if updates.rolled_back:
                 self.record(node, "rolled back", updates.rolled_back.bundle, updates.rolled_back.reason)
@@ -181,7 +181,7 @@ class Workspace:
         return [Version(*row) for row in self._run(query, node)]
 
     def active(self, node: str) -> str | None:
-        """The id of the node's bundle when the two were last in touch."""
+        """The id of the node's bundle at the last contact."""
         query = "SELECT bundle FROM versions WHERE node = ? AND event = 'active' ORDER BY rowid DESC LIMIT 1"
         rows = self._run(query, node)
         return rows[0][0] if rows else None

@@ -14,7 +14,7 @@ from oddwatch_sim.links import MqttLink, SerialLink
 from oddwatch_sim.machines import MACHINES
 from oddwatch_sim.simulation import Simulation
 
-HERO = "cold_room"  # the sensor that the story is about
+HERO = "cold_room"  # the sensor that the demo follows
 MOST_READINGS = 300_000  # the boards' clocks start this far back, so that they never reach the future
 BARS = "▁▂▃▄▅▆▇█"
 READINGS_PER_BAR = 7
@@ -38,7 +38,7 @@ class Plant:
             board.link.unplug()
 
     def advance(self, name: str, readings: float) -> None:
-        """Fractions of a reading add up."""
+        """Send this many readings. Fractions carry over to the next call."""
         board = self.boards[name]
         self._due[name] += readings
         while board.sent < self._due[name]:

@@ -31,7 +31,7 @@ PATIENCE = 300.0  # seconds; enough for a Raspberry Pi to compile the kernels or
 
 
 class Stage:
-    """All that it knows of the agent came through the broker, as for any subscriber."""
+    """Sees the agent only through the broker, like any subscriber."""
 
     def __init__(self, programs: Programs, plant: Plant, inbox: SimpleQueue[Message], live: Live) -> None:
         self.programs = programs
@@ -55,7 +55,7 @@ class Stage:
         self.programs.start(name, Path(sysconfig.get_path("scripts")) / program, *arguments)
 
     def run_until(self, done: Callable[[], object], what: str, rate: float) -> None:
-        """Meanwhile the cold room sends `rate` readings a second."""
+        """Run until `done`, with the cold room sending `rate` readings a second."""
         deadline = time.monotonic() + PATIENCE
         while not done():
             frame_end = time.monotonic() + FRAME
