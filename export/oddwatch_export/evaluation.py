@@ -12,7 +12,7 @@ from oddwatch_export.metrics import Confusion, event_f1, in_alarm, nab_points, n
 
 
 @dataclass(frozen=True)
-class Tally:
+class AlertCounts:
     """Counts for one recording. Add several to pool them."""
 
     faults: int = 0
@@ -23,7 +23,7 @@ class Tally:
     rows: Confusion = field(default_factory=Confusion)  # a row counts as flagged while an incident is open
 
     @classmethod
-    def of(cls, alerts: Sequence[Alert], history: Readings, marks: Sequence[Mark], skip: int = 0) -> "Tally":
+    def of(cls, alerts: Sequence[Alert], history: Readings, marks: Sequence[Mark], skip: int = 0) -> "AlertCounts":
         """The first `skip` rows are not scored, nor are those marked "ignore"."""
         scored = (np.arange(len(history)) >= skip) & ~marked(history, marks, "ignore")
         faulty = marked(history, marks, "fault") & scored
@@ -38,8 +38,8 @@ class Tally:
             rows=Confusion.of(in_alarm(alerts, history)[scored], faulty[scored]),
         )
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(getattr(self, count.name) + getattr(other, count.name) for count in fields(self)))
+    def __add__(self, other: "AlertCounts") -> "AlertCounts":
+        return AlertCounts(*(getattr(self, count.name) + getattr(other, count.name) for count in fields(self)))
 
     def figures(self) -> dict[str, float]:
         """Leaves out the figures that need a labelled fault or a healthy stretch, if there is none."""

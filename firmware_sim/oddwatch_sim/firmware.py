@@ -30,7 +30,7 @@ FORMATS: dict[str, Callable[[Fields], str]] = {
 BOOT_BANNER = (b"rst:0x1 (POWERON_RESET),boot:0x13 (SPI_FAST_FLASH_BOOT)", b"Starting sensors...")
 
 
-class Link(Protocol):
+class Transport(Protocol):
     def plug(self) -> None: ...
     def unplug(self) -> None: ...
     def wait_for_reader(self) -> None: ...
@@ -42,7 +42,7 @@ class Link(Protocol):
 class Board:
     """With `clock` it stamps each reading with the simulated time. Most small boards have no clock."""
 
-    def __init__(self, simulation: Simulation, link: Link, style: str = "json", clock: bool = False) -> None:
+    def __init__(self, simulation: Simulation, link: Transport, style: str = "json", clock: bool = False) -> None:
         self.simulation = simulation
         self.link = link
         self.format = FORMATS[style]

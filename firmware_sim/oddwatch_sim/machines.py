@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 DAY = 86_400.0
 
 
-class Channel(NamedTuple):
+class Instrument(NamedTuple):
     unit: str
     decimals: int
     noise: float  # of the instrument, as a standard deviation
@@ -25,7 +25,7 @@ class Effect(NamedTuple):
 
 class Machine(ABC):
     period: ClassVar[float]  # seconds between its board's readings, and the longest step that the physics takes
-    channels: ClassVar[dict[str, Channel]]
+    channels: ClassVar[dict[str, Instrument]]
     effects: ClassVar[dict[str, Effect]]
 
     def __init__(self, chance: random.Random) -> None:
@@ -55,9 +55,9 @@ class ColdRoom(Machine):
 
     period = 60.0
     channels: ClassVar = {
-        "temperature": Channel("°C", 2, 0.03),
-        "humidity": Channel("%", 1, 0.3),
-        "current": Channel("A", 2, 0.04),
+        "temperature": Instrument("°C", 2, 0.03),
+        "humidity": Instrument("%", 1, 0.3),
+        "current": Instrument("A", 2, 0.04),
     }
     effects: ClassVar = {
         "door_open": Effect("the door is left open", ("temperature", "humidity")),
@@ -98,9 +98,9 @@ class Pump(Machine):
 
     period = 5.0
     channels: ClassVar = {
-        "flow": Channel("m³/h", 2, 0.12),
-        "pressure": Channel("bar", 3, 0.012),
-        "current": Channel("A", 2, 0.03),
+        "flow": Instrument("m³/h", 2, 0.12),
+        "pressure": Instrument("bar", 3, 0.012),
+        "current": Instrument("A", 2, 0.03),
     }
     effects: ClassVar = {
         "blockage": Effect("the outlet is partly blocked", ("flow", "pressure", "current")),
@@ -131,10 +131,10 @@ class Motor(Machine):
 
     period = 1.0
     channels: ClassVar = {
-        "vibration": Channel("mm/s", 2, 0.03),
-        "speed": Channel("rpm", 0, 0.8),
-        "current": Channel("A", 2, 0.04),
-        "temperature": Channel("°C", 1, 0.15),
+        "vibration": Instrument("mm/s", 2, 0.03),
+        "speed": Instrument("rpm", 0, 0.8),
+        "current": Instrument("A", 2, 0.04),
+        "temperature": Instrument("°C", 1, 0.15),
     }
     effects: ClassVar = {
         "imbalance": Effect("a deposit unbalances the rotor", ("vibration",)),

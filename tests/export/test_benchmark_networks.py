@@ -3,7 +3,7 @@ import pytest
 from click.testing import CliRunner
 
 from oddwatch.common.readings import Readings
-from oddwatch_export.benchmark.nab_data import Recording
+from oddwatch_export.benchmark.nab_data import NabRecording
 from oddwatch_export.benchmark.streams import GENERATED
 from oddwatch_export.cli import main
 
@@ -36,7 +36,7 @@ def test_the_prequential_g_mean_remembers_a_missed_sequence():
 def test_cheb_ma_never_trains_on_a_labelled_row_and_finds_the_anomaly():
     values = np.sin(np.arange(2000) / 5)
     values[1500:1600] += 4
-    recording = Recording(
+    recording = NabRecording(
         Readings("artificialWithAnomaly/art_daily_jumpsup.csv", ("value",), np.arange(2000.0), values[:, None]),
         [slice(1500, 1600)],
     )

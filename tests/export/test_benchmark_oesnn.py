@@ -42,7 +42,9 @@ def test_tuning_beats_the_default_and_the_figures_do_not_depend_on_threads(clone
 
 def test_the_honest_variants_never_see_the_labels_that_they_are_scored_on(clone, monkeypatch):
     lengths = []
-    monkeypatch.setattr(oesnn.Stream, "tune", lambda stream, *_: lengths.append(len(stream.truth)) or oesnn.AUTHORS)
+    monkeypatch.setattr(
+        oesnn.LabelledSeries, "tune", lambda stream, *_: lengths.append(len(stream.truth)) or oesnn.AUTHORS
+    )
     oesnn.measure(load_nab(clone)[0], 1, map)
     assert lengths[3:] == [1000, 1166, 1333, 1500, 1666, 1833]
 

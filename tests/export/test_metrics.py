@@ -3,7 +3,7 @@ import pytest
 
 from oddwatch.common.readings import Readings
 from oddwatch.protocol.alerts import Alert, moment
-from oddwatch_export.evaluation import Tally
+from oddwatch_export.evaluation import AlertCounts
 from oddwatch_export.labels import Mark, marked, stretches
 from oddwatch_export.metrics import Confusion, in_alarm, nab_points, nab_score, waking_rows, weeks
 
@@ -59,9 +59,9 @@ def test_an_outage_is_not_counted_as_quiet_time():
 
 def test_a_tally_reports_as_much_as_the_labels_allow():
     alerts = [alert("a", "raised", 12), alert("a", "cleared", 22), alert("b", "raised", 80), alert("b", "cleared", 81)]
-    assert Tally.of(alerts, HOURS, []).figures() == pytest.approx(
+    assert AlertCounts.of(alerts, HOURS, []).figures() == pytest.approx(
         {"readings": 169, "false_alerts": 2, "false_per_week": 2, "healthy_in_alarm_percent": 1100 / 169}
     )
-    figures = Tally.of(alerts, HOURS, [mark(10, 19), mark(40, 49), mark(80, 80, "ignore")]).figures()
+    figures = AlertCounts.of(alerts, HOURS, [mark(10, 19), mark(40, 49), mark(80, 80, "ignore")]).figures()
     assert [figures[name] for name in ("faults", "found", "false_alerts", "precision", "recall")] == [2, 1, 0, 0.8, 0.4]
-    assert Tally.of(alerts, HOURS, [mark(10, 19)], skip=30).figures().get("faults") is None
+    assert AlertCounts.of(alerts, HOURS, [mark(10, 19)], skip=30).figures().get("faults") is None

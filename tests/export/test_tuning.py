@@ -9,7 +9,7 @@ from oddwatch_export.labels import Mark
 from oddwatch_export.tuning import tuner
 from oddwatch_export.tuning.faults import KINDS
 from oddwatch_export.tuning.judge import Scorecard, judge, make_trial
-from oddwatch_export.tuning.objective import Outcome, better, sign_test
+from oddwatch_export.tuning.objective import Assessment, better, sign_test
 from oddwatch_export.tuning.tuner import Effort, tune
 
 DEAF = Tuning(gains=dict.fromkeys(DETECTORS, 0.0))
@@ -70,7 +70,7 @@ def test_injected_faults_leave_no_trace_in_the_healthy_run():
 
 
 def outcome(found, false=0, near=0, events=()):
-    return Outcome(Scorecard(events, tuple(i in found for i in range(20)), false, 1.0, 0.0), near)
+    return Assessment(Scorecard(events, tuple(i in found for i in range(20)), false, 1.0, 0.0), near)
 
 
 def test_only_a_gain_beyond_chance_that_costs_nothing_is_better():

@@ -14,7 +14,7 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats
 from oddwatch.detectors.cheb_ma import DISCRIMINATOR, FORECAST, GENERATOR, SMOOTHING
 from oddwatch.detectors.steps import WINDOW, Grid, Scaling, Stepper, smooth
-from oddwatch_export.benchmark.nab_data import Recording, load_nab
+from oddwatch_export.benchmark.nab_data import NabRecording, load_nab
 from oddwatch_export.benchmark.oesnn import print_table
 from oddwatch_export.metrics import Confusion, Mask, event_f1, nab_points, nab_score
 from oddwatch_export.networks import calibration, cheb_ma
@@ -42,7 +42,7 @@ RECIPES = {
 HINDSIGHT = 201  # rows; about half a label window
 
 
-def errors(recording: Recording, recipe: cheb_ma.Recipe, seed: int) -> tuple[Floats, Mask]:
+def errors(recording: NabRecording, recipe: cheb_ma.Recipe, seed: int) -> tuple[Floats, Mask]:
     """The network's three smoothed scores at every row, and the rows whose windows it was trained on."""
     values, rows = recording.readings.values, np.arange(len(recording.readings))
     near_label = np.convolve(recording.truth, np.ones(WINDOW))[: len(rows)] > 0
@@ -59,7 +59,7 @@ def errors(recording: Recording, recipe: cheb_ma.Recipe, seed: int) -> tuple[Flo
     return np.nan_to_num(scores), learned
 
 
-def figures(flags: Mask, recording: Recording) -> list[float]:
+def figures(flags: Mask, recording: NabRecording) -> list[float]:
     """F1 per point, F1 per event and NAB score. Flags less than a network's window apart are one alert."""
     rows = np.flatnonzero(flags)
     alerts = rows[np.diff(rows, prepend=-WINDOW) >= WINDOW]
@@ -73,14 +73,14 @@ def figures(flags: Mask, recording: Recording) -> list[float]:
     ]
 
 
-def best_figures(scores: Floats, recording: Recording) -> list[float]:
+def best_figures(scores: Floats, recording: NabRecording) -> list[float]:
     """Each figure at its best threshold for this file. Choosing that threshold uses the labels."""
     thresholds = np.quantile(scores, 1 - np.geomspace(0.5, 2 / len(scores), 60))
     best: list[float] = np.max([figures(scores > threshold, recording) for threshold in thresholds], axis=0).tolist()
     return best
 
 
-def measure(recording: Recording, seed: int) -> dict[str, list[float]]:
+def measure(recording: NabRecording, seed: int) -> dict[str, list[float]]:
     results = {}
     for name, recipe in RECIPES.items():
         scores, learned = errors(recording, recipe, seed)

@@ -13,7 +13,7 @@ from oddwatch_export.metrics import Mask
 
 
 @dataclass(frozen=True)
-class Recording:
+class NabRecording:
     readings: Readings  # named like "realTraffic/speed_7578.csv"
     windows: list[slice]  # the rows of each labelled anomaly
 
@@ -38,7 +38,7 @@ def _seconds(stamps: ArrayLike) -> Floats:
     return np.array(stamps, "datetime64[us]").astype(np.float64) / 1e6
 
 
-def load_nab(folder: Path) -> list[Recording]:
+def load_nab(folder: Path) -> list[NabRecording]:
     """Every row is kept as NAB has it, repeated times included, so that rows count as in NAB's own scorer."""
     path = folder / "labels" / "combined_windows.json"
     recordings = []
@@ -53,7 +53,7 @@ def load_nab(folder: Path) -> list[Recording]:
                 slice(int(np.searchsorted(times, start)), int(np.searchsorted(times, end, "right")))
                 for start, end in map(_seconds, spans)
             ]
-            recordings.append(Recording(Readings(name, ("value",), times, values.astype(float)[:, None]), windows))
+            recordings.append(NabRecording(Readings(name, ("value",), times, values.astype(float)[:, None]), windows))
     except (OSError, ValueError, msgspec.DecodeError) as error:
         raise OddwatchError(f"Cannot read {path}: {error}. Give a clone of github.com/numenta/NAB.") from error
     return recordings

@@ -17,7 +17,7 @@ from rich.progress import track
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats
 from oddwatch.detectors.oesnn import Settings, new_state, score
-from oddwatch_export.benchmark.nab_data import Recording, load_nab
+from oddwatch_export.benchmark.nab_data import NabRecording, load_nab
 from oddwatch_export.metrics import Confusion, Mask
 from oddwatch_export.tuning.colony import Map, bee_colony, random_search
 from oddwatch_export.tuning.ranking import topsis, weighted_sum
@@ -45,12 +45,12 @@ Results = dict[str, dict[str, list[Confusion]]]  # by method and category, one f
 
 
 @dataclass(frozen=True)
-class Stream:
+class LabelledSeries:
     values: Floats
     truth: Mask
 
-    def until(self, row: int) -> "Stream":
-        return Stream(self.values[:row], self.truth[:row])
+    def until(self, row: int) -> "LabelledSeries":
+        return LabelledSeries(self.values[:row], self.truth[:row])
 
     def flags(self, settings: Settings) -> Mask:
         flags = np.empty(len(self.values), bool)
@@ -72,9 +72,9 @@ class Stream:
         return settings_at(search.best, space, AUTHORS)
 
 
-def measure(recording: Recording, evaluations: int, each: Map) -> tuple[dict[str, Confusion], dict[str, Confusion]]:
+def measure(recording: NabRecording, evaluations: int, each: Map) -> tuple[dict[str, Confusion], dict[str, Confusion]]:
     """Each method's flags on the whole file, and on its second half if that has an anomaly."""
-    stream = Stream(np.ascontiguousarray(recording.readings.values[:, 0]), recording.truth)
+    stream = LabelledSeries(np.ascontiguousarray(recording.readings.values[:, 0]), recording.truth)
     rows, network = len(stream.values), SEARCH_SETS["network"]
     tuned = {name: stream.tune(space, evaluations, each) for name, space in SEARCH_SETS.items()}
     drawn = random_search(stream.cost(network), len(network), evaluations, each=each).best

@@ -21,7 +21,7 @@ class Concept:
 
 
 @dataclass(frozen=True)
-class Stream:
+class DriftStream:
     length: int
     drifts: tuple[int, ...]  # at each, the other concept takes over
     sequences: tuple[int, ...]  # where each anomalous sequence starts
@@ -76,21 +76,21 @@ def _vibration(mean: float, deviation: float) -> Source:
 _CIRCLES = Concept(_disc(0.6, 0.2), _disc(0.2, 0.2)), Concept(_disc(0.6, 0.1), _disc(0.2, 0.15))
 _VIBRATIONS = Concept(_vibration(0, 1), _vibration(5, 1)), Concept(_vibration(3, 1), _vibration(0, 0.5))
 GENERATED = {
-    "Sea": Stream(15_000, (5000, 10_000), (2000, 7000, 12_000), 100, (_sea(10, 3), _sea(15, 4))),
-    "Sine": Stream(30_000, (10_000, 20_000), (5000, 15_000, 25_000), 50, (_sine(0.5, 1), _sine(0, 1.1))),
-    "Circle": Stream(15_000, (5000, 10_000), (3000, 8000, 13_000), 200, _CIRCLES),
-    "Vib": Stream(22_500, (7500, 15_000), (3000, 9000, 17_000), 200, _VIBRATIONS),
+    "Sea": DriftStream(15_000, (5000, 10_000), (2000, 7000, 12_000), 100, (_sea(10, 3), _sea(15, 4))),
+    "Sine": DriftStream(30_000, (10_000, 20_000), (5000, 15_000, 25_000), 50, (_sine(0.5, 1), _sine(0, 1.1))),
+    "Circle": DriftStream(15_000, (5000, 10_000), (3000, 8000, 13_000), 200, _CIRCLES),
+    "Vib": DriftStream(22_500, (7500, 15_000), (3000, 9000, 17_000), 200, _VIBRATIONS),
 }
 
 
-def recorded(folder: Path) -> dict[str, Stream]:
+def recorded(folder: Path) -> dict[str, DriftStream]:
     """Wafer and Fraud, drawn with replacement from the rows of wafer.tsv and fraud.csv."""
     wafer, fraud = _table(folder / "wafer.tsv", "\t", 0), _table(folder / "fraud.csv", ",", 1)
     wafers = _scaled(wafer[:, 1:], wafer[:, 0] == -1, 0.5)
     payments = _scaled(fraud[:, 1:-1], fraud[:, -1] == 1, 0.1)
     return {
-        "Wafer": Stream(5000, (2500,), (1500, 4000), 50, wafers, 200, 1000),
-        "Fraud": Stream(6100, (3050,), (2000, 5050), 200, payments, 200, 1000),
+        "Wafer": DriftStream(5000, (2500,), (1500, 4000), 50, wafers, 200, 1000),
+        "Fraud": DriftStream(6100, (3050,), (2000, 5050), 200, payments, 200, 1000),
     }
 
 

@@ -14,7 +14,7 @@ from oddwatch.common.readings import Floats
 from oddwatch.detectors.drift import RUN, DriftMonitor
 from oddwatch.detectors.steps import LIMIT
 from oddwatch_export.benchmark.oesnn import print_table
-from oddwatch_export.benchmark.streams import GENERATED, Stream, recorded
+from oddwatch_export.benchmark.streams import GENERATED, DriftStream, recorded
 from oddwatch_export.metrics import Confusion, Mask
 from oddwatch_export.networks import calibration, vae4as
 from oddwatch_export.networks.fit import seeded
@@ -66,7 +66,7 @@ class Model:
         return losses.numpy() > self.threshold, latents.numpy().astype(float)
 
 
-def _monitor(model: Model, normal: Floats, anomalies: Floats, stream: Stream, variant: Variant) -> DriftMonitor:
+def _monitor(model: Model, normal: Floats, anomalies: Floats, stream: DriftStream, variant: Variant) -> DriftMonitor:
     flags, latents = model.judge(normal)
     latents = latents[~flags]
     window = stream.drift_window
@@ -82,7 +82,7 @@ def _monitor(model: Model, normal: Floats, anomalies: Floats, stream: Stream, va
     return monitor
 
 
-def run(stream: Stream, variant: Variant, seed: int) -> tuple[Mask, Mask, list[int]]:
+def run(stream: DriftStream, variant: Variant, seed: int) -> tuple[Mask, Mask, list[int]]:
     """Each row's flag and label, and the rows of the drift alarms."""
     rng = np.random.default_rng(seed)
     vectors, truth = stream.draw(rng)
@@ -122,7 +122,7 @@ def prequential_g_mean(flags: Mask, truth: Mask) -> float:
     return float(np.mean(curve))
 
 
-def measure(stream: Stream, variant: Variant, seed: int) -> list[float]:
+def measure(stream: DriftStream, variant: Variant, seed: int) -> list[float]:
     flags, truth, alarms = run(stream, variant, seed)
     found = sum(any(0 <= alarm - drift < IN_TIME for alarm in alarms) for drift in stream.drifts)
     return [prequential_g_mean(flags, truth), Confusion.of(flags, truth).g_mean, found, len(alarms) - found]

@@ -64,7 +64,7 @@ def command(
 
     from oddwatch.engine import Engine, warm_up
     from oddwatch.updates.bundle import read_bundle
-    from oddwatch_export.evaluation import Tally
+    from oddwatch_export.evaluation import AlertCounts
     from oddwatch_export.label_files import read_labelled, read_marks
 
     notes: list[str] = []
@@ -85,14 +85,14 @@ def command(
     warm_up()
     chosen = rules(config.sensors, sensitivity or config.sensitivity)
     engine = Engine(config.node, chosen, loaded.trained if loaded else {})
-    tallies = {history.sensor: Tally.of(engine.feed(history), history, marks, skip) for history in histories}
+    tallies = {history.sensor: AlertCounts.of(engine.feed(history), history, marks, skip) for history in histories}
     notes += [f"the models of {sensor} were set aside: {why}" for sensor, why in engine.model_errors().items()]
     for note in notes:
         click.echo(printable(f"Note: {note}"), err=True)
     for sensor, tally in tallies.items():
         _show(sensor, tally.figures(), as_json)
     if as_json or len(tallies) > 1:
-        _show(None, sum(tallies.values(), Tally()).figures(), as_json)
+        _show(None, sum(tallies.values(), AlertCounts()).figures(), as_json)
 
 
 def _show(sensor: str | None, figures: dict[str, float], as_json: bool) -> None:

@@ -17,7 +17,7 @@ WEIGHTS = (4.0, 2.0, 2.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Assessment:
     card: Scorecard
     near_misses: int  # false alerts at the sensitivity STRAIN
 
@@ -34,17 +34,17 @@ class Outcome:
         )
 
 
-def assess(tuning: Tuning, trial: Trial) -> Outcome:
+def assess(tuning: Tuning, trial: Trial) -> Assessment:
     trained = Trained(tuning)
-    return Outcome(judge(trained, trial), judge(trained, replace(trial, faults=[]), STRAIN).false_alerts)
+    return Assessment(judge(trained, trial), judge(trained, replace(trial, faults=[]), STRAIN).false_alerts)
 
 
-def much_quieter(new: Outcome, old: Outcome) -> bool:
+def much_quieter(new: Assessment, old: Assessment) -> bool:
     """Needs at least two false alerts fewer, since one may be luck or a real fault that nobody marked."""
     return old.card.false_alerts - new.card.false_alerts >= max(2, old.card.false_alerts / 2)
 
 
-def no_worse(new: Outcome, old: Outcome) -> bool:
+def no_worse(new: Assessment, old: Assessment) -> bool:
     return (
         all(found or not before for found, before in zip(new.card.events, old.card.events, strict=True))
         and sum(new.card.faults) >= sum(old.card.faults) * (TRADE if much_quieter(new, old) else 1)
@@ -54,7 +54,7 @@ def no_worse(new: Outcome, old: Outcome) -> bool:
     )
 
 
-def better(new: Outcome, old: Outcome) -> bool:
+def better(new: Assessment, old: Assessment) -> bool:
     """No worse, and it finds a marked fault more, is much quieter, or wins more often than chance would."""
     if not no_worse(new, old):
         return False

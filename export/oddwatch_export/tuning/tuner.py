@@ -15,7 +15,7 @@ from oddwatch_export.labels import Mark, marked
 from oddwatch_export.metrics import WEEK, weeks
 from oddwatch_export.tuning.colony import bee_colony
 from oddwatch_export.tuning.judge import Trial, make_trial
-from oddwatch_export.tuning.objective import WEIGHTS, Outcome, assess, better, no_worse
+from oddwatch_export.tuning.objective import WEIGHTS, Assessment, assess, better, no_worse
 from oddwatch_export.tuning.ranking import topsis, weighted_sum
 from oddwatch_export.tuning.space import SEARCH_SETS, Range, point_of, settings_at
 
@@ -165,7 +165,7 @@ def _changes(tuning: Tuning) -> str:
     return ", ".join(changes + [f"{name} x {gain:g}" for name, gain in tuning.gains.items()]) or "the defaults"
 
 
-def _compare(new: Outcome, old: Outcome) -> str:
+def _compare(new: Assessment, old: Assessment) -> str:
     return (
         f"{new.card.found} of {new.card.total} faults found (was {old.card.found}), "
         f"false alerts {new.card.false_alerts} (was {old.card.false_alerts}), "

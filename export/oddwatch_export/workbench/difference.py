@@ -9,7 +9,7 @@ from oddwatch.protocol.alerts import Alert
 from oddwatch_export.workbench.plot import Scene, Span
 from oddwatch_export.workbench.subject import Subject
 from oddwatch_export.workbench.widgets import box, chip, text, when
-from oddwatch_export.workspace.incidents import Incident, gather
+from oddwatch_export.workspace.incidents import IncidentHistory, gather
 
 MOST_LISTED = 30
 
@@ -56,11 +56,11 @@ def figures(headings: tuple[str, str], rows: dict[str, list[str]]) -> None:
                 text(cell, "h3")
 
 
-def _unmatched(these: list[Incident], others: list[Incident]) -> list[Incident]:
+def _unmatched(these: list[IncidentHistory], others: list[IncidentHistory]) -> list[IncidentHistory]:
     starts, ends = np.array([other.start for other in others]), np.array([other.end for other in others])
     return [each for each in these if not ((starts <= each.end) & (ends >= each.start)).any()]
 
 
-def _spans(incidents: list[Incident], changed: list[Incident], tone: str) -> list[Span]:
+def _spans(incidents: list[IncidentHistory], changed: list[IncidentHistory], tone: str) -> list[Span]:
     ids = {incident.id for incident in changed}
     return [Span.of(incident, tone if incident.id in ids else "incident") for incident in incidents]

@@ -15,7 +15,7 @@ from oddwatch_export.workbench.plot import Scene, Span, detector_name
 from oddwatch_export.workbench.subject import VERDICTS, Subject
 from oddwatch_export.workbench.widgets import box, button, chip, icon_button, notice, scroll_to, text, when
 from oddwatch_export.workspace import incidents
-from oddwatch_export.workspace.incidents import Incident
+from oddwatch_export.workspace.incidents import IncidentHistory
 
 PAGE = 30  # incidents
 ANSWERS: dict[Verdict, str] = {"fault": "Confirm", "normal": "Dismiss"}
@@ -65,7 +65,7 @@ class IncidentsPanel:
         self._page = page or 1
         self.refresh()
 
-    def _card(self, incident: Incident) -> ui.element:
+    def _card(self, incident: IncidentHistory) -> ui.element:
         subject, first, verdict = self._subject, incident.alerts[0], self._verdict(incident)
         picked = incident.id == subject.picked
         with box("item picked" if picked else "item") as card:
@@ -90,7 +90,7 @@ class IncidentsPanel:
                     button("The new normal", lambda: self._tell_node(incident, "new_normal")).classes("small")
         return card
 
-    def _explain(self, incident: Incident) -> None:
+    def _explain(self, incident: IncidentHistory) -> None:
         first = incident.alerts[0]
         with box("facts"):
             text("Raised", "muted")
@@ -104,7 +104,7 @@ class IncidentsPanel:
                     box("meter over" if evidence >= 1 else "meter").style(f"--share: {min(evidence / 3, 1):.2f}")
                     text(f"{evidence:.1f} times its bar")
 
-    async def _tell_node(self, incident: Incident, action: Action) -> None:
+    async def _tell_node(self, incident: IncidentHistory, action: Action) -> None:
         subject, workbench = self._subject, self._subject.workbench
         if not workbench.fleet:
             raise OddwatchError(workbench.obstacle(subject.node))
@@ -112,7 +112,7 @@ class IncidentsPanel:
         ui.notify(printable(await run.io_bound(send_feedback, workbench.fleet, subject.node, feedback)))
         workbench.pull(subject.node)
 
-    def _verdict(self, incident: Incident) -> Verdict | None:
+    def _verdict(self, incident: IncidentHistory) -> Verdict | None:
         """The user's verdict on the moment at which the incident was raised."""
         raised = min(incident.alerts[0].time.timestamp(), self._subject.ended(incident.start, incident.end))
         for mark in reversed(self._subject.own_marks.values()):

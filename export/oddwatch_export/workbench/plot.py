@@ -14,7 +14,7 @@ from oddwatch.common.rules import ChannelRules
 from oddwatch.common.text import printable
 from oddwatch_export.workbench.outline import Outline, in_view, usual_gap
 from oddwatch_export.workbench.recording import Recording
-from oddwatch_export.workspace.incidents import Incident
+from oddwatch_export.workspace.incidents import IncidentHistory
 
 PUBLISHED_NAMES = {"oesnn": "OeSNN", "vae4as": "VAE4AS", "cheb_ma": "Cheb-MA"}
 
@@ -26,7 +26,7 @@ class Span(NamedTuple):
     id: str = ""  # reported when it is clicked
 
     @classmethod
-    def of(cls, incident: Incident, tone: str) -> "Span":
+    def of(cls, incident: IncidentHistory, tone: str) -> "Span":
         return cls(incident.start, incident.end, tone, incident.id)
 
 

@@ -10,7 +10,7 @@ from oddwatch_export.labels import Mark, Verdict
 from oddwatch_export.workbench.plot import Plot, Scene, Span
 from oddwatch_export.workbench.recording import Recording
 from oddwatch_export.workbench.workbench import Workbench
-from oddwatch_export.workspace.incidents import Incident, marks_of, with_margin
+from oddwatch_export.workspace.incidents import IncidentHistory, marks_of, with_margin
 
 VERDICTS: dict[Verdict, str] = {"fault": "Fault", "normal": "Normal", "ignore": "Leave out"}
 
@@ -24,7 +24,7 @@ class Subject:
     def __init__(self, workbench: Workbench, node: str, sensor: str, plot: Plot, changed: Callable[[], None]) -> None:
         self.workbench, self.node, self.sensor, self.changed, self._plot = workbench, node, sensor, changed, plot
         self.recording: Recording | None = None  # once it has been replayed
-        self.incidents: list[Incident] = []
+        self.incidents: list[IncidentHistory] = []
         self.own_marks = workbench.own_marks(node, sensor)
         self.picked: str | None = None
 
@@ -43,8 +43,8 @@ class Subject:
         self.workbench.add_mark(self.node, Mark(self.sensor, start, self.ended(start, end), verdict))
         self._reread()
 
-    def judge(self, incident: Incident, verdict: Verdict) -> None:
-        others: list[Incident | Mark] = [*self.incidents, *self.own_marks.values()]
+    def judge(self, incident: IncidentHistory, verdict: Verdict) -> None:
+        others: list[IncidentHistory | Mark] = [*self.incidents, *self.own_marks.values()]
         start, end = incident.start, self.ended(incident.start, incident.end)
         start, end = with_margin(start, end, [(other.start, other.end) for other in others])
         self.mark(start, min(end, self.ended(start, math.inf)), verdict)

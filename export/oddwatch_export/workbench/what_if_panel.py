@@ -7,7 +7,7 @@ import threading
 from nicegui import run, ui
 
 from oddwatch.protocol.alerts import Alert
-from oddwatch_export.evaluation import Tally
+from oddwatch_export.evaluation import AlertCounts
 from oddwatch_export.executor import Cancelled
 from oddwatch_export.workbench.difference import Difference, figures
 from oddwatch_export.workbench.plot import Scene
@@ -47,7 +47,7 @@ class WhatIfPanel:
         now = recording.rules.sensitivity, recording.replay().alerts
         sensitivity, alerts = self._tried or now
         self._difference = difference = Difference(now[1], alerts)
-        tallies = [Tally.of(each, recording.history, subject.marks) for each in (now[1], alerts)]
+        tallies = [AlertCounts.of(each, recording.history, subject.marks) for each in (now[1], alerts)]
         rows = {"Incidents": [f"{len(each):,}" for each in (difference.before, difference.after)]}
         if tallies[0].faults:
             rows["Marked faults found"] = [f"{tally.found} of {tally.faults}" for tally in tallies]

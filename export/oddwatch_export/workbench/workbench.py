@@ -26,7 +26,7 @@ from oddwatch_export.labels import Mark
 from oddwatch_export.training import require_trainer
 from oddwatch_export.workbench.jobs import Job
 from oddwatch_export.workbench.recording import Recording
-from oddwatch_export.workspace.incidents import Incident, gather
+from oddwatch_export.workspace.incidents import IncidentHistory, gather
 from oddwatch_export.workspace.workspace import FILES, Workspace
 from oddwatch_sim.machines import ColdRoom
 from oddwatch_sim.simulation import simulate
@@ -115,7 +115,7 @@ class Workbench(Workspace):
         extent = self.sensors(node).get(sensor)
         return self._recording(node, sensor, self.active(node), extent) if extent else None
 
-    def incidents(self, node: str, sensor: str) -> list[Incident]:
+    def incidents(self, node: str, sensor: str) -> list[IncidentHistory]:
         if node != FILES:
             return super().incidents(node, sensor)
         recording = self.recording(node, sensor)

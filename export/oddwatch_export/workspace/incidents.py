@@ -18,7 +18,7 @@ MARGIN = 0.25  # of an incident's length
 
 
 @dataclass(frozen=True)
-class Incident:
+class IncidentHistory:
     alerts: tuple[Alert, ...]  # oldest first
     answer: Action | None  # the operator's latest
 
@@ -39,7 +39,7 @@ class Incident:
         return math.inf if self.open else self.alerts[-1].time.timestamp()
 
 
-def gather(alerts: Iterable[Alert], feedback: Iterable[Answered]) -> list[Incident]:
+def gather(alerts: Iterable[Alert], feedback: Iterable[Answered]) -> list[IncidentHistory]:
     """Both are in the order of the node's logs. Feedback brings its incident's alert, in case the log lost that."""
     by_id: dict[str, list[Alert]] = {}
     for alert in alerts:
@@ -49,7 +49,9 @@ def gather(alerts: Iterable[Alert], feedback: Iterable[Answered]) -> list[Incide
         if answered.incident:
             answers[answered.incident.id] = answered.feedback.action
             by_id.setdefault(answered.incident.id, [answered.incident])
-    return sorted((Incident(tuple(its), answers.get(id)) for id, its in by_id.items()), key=lambda each: each.start)
+    return sorted(
+        (IncidentHistory(tuple(its), answers.get(id)) for id, its in by_id.items()), key=lambda each: each.start
+    )
 
 
 def with_margin(start: float, end: float, others: Sequence[tuple[float, float]]) -> tuple[float, float]:
@@ -61,7 +63,7 @@ def with_margin(start: float, end: float, others: Sequence[tuple[float, float]])
     return start - min([margin, *before]), end + min([margin, *after])
 
 
-def marks_of(incidents: Sequence[Incident]) -> list[Mark]:
+def marks_of(incidents: Sequence[IncidentHistory]) -> list[Mark]:
     """Later marks override earlier ones, so those that exclude history from training come last."""
     marks = []
     for i, incident in enumerate(incidents):

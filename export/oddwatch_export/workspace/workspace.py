@@ -17,7 +17,7 @@ from oddwatch.protocol.alerts import Alert
 from oddwatch.protocol.control import Answered, Cursor, Updates
 from oddwatch_export.labels import Mark
 from oddwatch_export.workspace import database
-from oddwatch_export.workspace.incidents import Incident, gather, marks_of
+from oddwatch_export.workspace.incidents import IncidentHistory, gather, marks_of
 
 if TYPE_CHECKING:
     from oddwatch.updates.bundle import Bundle
@@ -121,7 +121,7 @@ class Workspace:
             if cursor:
                 connection.execute("REPLACE INTO cursors VALUES (?, ?)", (node, msgspec.json.encode(cursor)))
 
-    def incidents(self, node: str, sensor: str) -> list[Incident]:
+    def incidents(self, node: str, sensor: str) -> list[IncidentHistory]:
         where = "WHERE node = ? AND sensor = ? ORDER BY rowid"
         alerts = self._run(f"SELECT alert FROM alerts {where}", node, sensor)
         feedback = self._run(f"SELECT answered FROM feedback {where}", node, sensor)

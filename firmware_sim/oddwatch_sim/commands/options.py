@@ -13,7 +13,7 @@ import click
 import msgspec
 
 from oddwatch.common.errors import OddwatchError
-from oddwatch_sim.firmware import FORMATS, Board, Link
+from oddwatch_sim.firmware import FORMATS, Board, Transport
 from oddwatch_sim.machines import MACHINES
 from oddwatch_sim.script import parse_duration
 from oddwatch_sim.simulation import START, Simulation
@@ -89,7 +89,7 @@ def board_options(command: Command) -> Command:
     return command
 
 
-def play(simulation: Simulation, count: float, link: Link, speed: float, style: str, clock: bool) -> None:
+def play(simulation: Simulation, count: float, link: Transport, speed: float, style: str, clock: bool) -> None:
     """Run a board until its time is up or it is told to stop."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):

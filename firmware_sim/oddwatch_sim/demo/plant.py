@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from oddwatch.protocol.alerts import SensorStatus
-from oddwatch_sim.firmware import Board, Link
+from oddwatch_sim.firmware import Board, Transport
 from oddwatch_sim.links import MqttLink, SerialLink
 from oddwatch_sim.machines import MACHINES
 from oddwatch_sim.simulation import Simulation
@@ -70,7 +70,7 @@ class Plant:
         return table
 
 
-def _board(machine: str, link: Link) -> Board:
+def _board(machine: str, link: Transport) -> Board:
     # Whole days back: the time of day, and so the readings, are the same in every run.
     start = (time.time() - MOST_READINGS * MACHINES[machine].period) // 86_400 * 86_400
     return Board(Simulation(machine, start=start), link, clock=True)
