@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
-from paho.mqtt.matcher import MQTTMatcher
-
 ROOT = "oddwatch"
 
 
@@ -70,6 +68,8 @@ def matches(topic_filter: str, topic: str) -> bool:
 @functools.lru_cache(maxsize=1024)
 def _matcher(topic_filter: str) -> Any:
     """Paho's `topic_matches_sub` builds this at every call, and needs the whole client imported."""
+    from paho.mqtt.matcher import MQTTMatcher  # light commands import this module, and must not load paho
+
     matcher = MQTTMatcher()  # type: ignore[no-untyped-call]
     matcher[topic_filter] = True
     return matcher
