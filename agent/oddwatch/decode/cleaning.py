@@ -5,11 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from oddwatch.common.readings import ABSENT, FAILED, Floats
+from oddwatch.decode.limits import LARGEST
 from oddwatch.decode.naming import Channel
 
 # The Arduino library for the DS18B20 gives these, in °C and °F, when the probe does not answer.
 DISCONNECTED = (-127.0, -196.6)
 COLDEST_PROBE = -67.0  # the end of its range, in °F
+
+
+def fail_out_of_range(values: Floats) -> None:
+    values[(values > LARGEST) | (values < -LARGEST)] = FAILED
 
 
 class Cleaner:

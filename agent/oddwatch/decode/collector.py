@@ -8,8 +8,8 @@ from operator import itemgetter
 
 import numpy as np
 
-from oddwatch.common.readings import ABSENT, FAILED, Floats, Readings
-from oddwatch.decode.cleaning import COLDEST_PROBE, Cleaner
+from oddwatch.common.readings import ABSENT, FAILED, Readings
+from oddwatch.decode.cleaning import COLDEST_PROBE, Cleaner, fail_out_of_range
 from oddwatch.decode.limits import LARGEST, MAX_CHANNELS, MAX_FIELDS
 from oddwatch.decode.naming import Channel
 from oddwatch.decode.timing import AHEAD, EARLIEST, PATIENCE, DeviceClock, Stale
@@ -132,7 +132,7 @@ def collect(sensors: list[Sensor]) -> list[Readings]:
         return []
     all_values = np.frombuffer(bytearray().join([sensor.rows for sensor in sensors]))
     all_times = np.array(list(itertools.chain.from_iterable([sensor.times for sensor in sensors])), np.float64)
-    _fail_out_of_range(all_values)
+    fail_out_of_range(all_values)
     low = iter(np.flatnonzero(all_values < COLDEST_PROBE).tolist())
     next_low, row, cell, collected = next(low, math.inf), 0, 0, []
     for sensor in sensors:
@@ -154,13 +154,9 @@ def collect_late(sensor: Sensor) -> Readings:
     times, rows = zip(*sorted(sensor.late), strict=True)
     sensor.late.clear()
     values = np.frombuffer(bytearray().join(rows)).reshape(len(rows), -1)
-    _fail_out_of_range(values)
+    fail_out_of_range(values)
     channels = list(sensor.channels.values())
     readings = Readings(sensor.name, tuple(sensor.channels), np.array(times), values)
     sensor.cleaner.mark_disconnected(channels, values)
     Cleaner().take_rates(channels, readings.times, values)
     return readings
-
-
-def _fail_out_of_range(values: Floats) -> None:
-    values[np.abs(values) > LARGEST] = FAILED

@@ -64,7 +64,7 @@ class ColumnReader:
         self._time_column = layout.time[0] if numeric else None
 
         for i, name in enumerate(layout.names):
-            if i == self._time_column or (i not in layout.time and _holds_numbers(layout, i, samples[i])):
+            if i == self._time_column or (i not in layout.time and holds_numbers(layout, i, samples[i])):
                 self._numbers[i] = NumberColumn(name, point_by_default=layout.separator != ";")
             elif i not in layout.time and layout.kinds[i] is not Kind.TIME and not _is_flux_filler(layout, name):
                 self._labels[i] = Label(name)
@@ -191,8 +191,7 @@ class ColumnReader:
         columns = list(self._numbers.values())
         values = np.frombuffer(self._values).reshape(self._rows, len(columns))
         for i, column in enumerate(columns):
-            if column.factor != 1:
-                values[:, i] = [float(f"{value:.14g}") for value in values[:, i] * column.factor]
+            column.rescale(values[:, i])
         unreadable = {column.name: column.unreadable for column in columns if column.unreadable}
         names = [column.name for column in columns]
         if not (filled := np.asarray(~np.isnan(values).all(axis=0))).all():
@@ -208,7 +207,7 @@ def _is_flux_filler(layout: Layout, name: str) -> bool:
     return "_time" in layout.names and name in ("index", "result", "table")
 
 
-def _holds_numbers(layout: Layout, column: int, sample: Sequence[str]) -> bool:
+def holds_numbers(layout: Layout, column: int, sample: Sequence[str]) -> bool:
     name, kind = layout.names[column], layout.kinds[column]
     if subject(name) in VALUE_NAMES:  # Home Assistant's may start with a long run of "on" and "off"
         return True

@@ -60,7 +60,7 @@ def find_layout(lines: list[str], options: TableOptions) -> Layout:
     width = Counter(map(len, body)).most_common(1)[0][0]
     if width > MAX_COLUMNS:
         raise OddwatchError(f"it has {width} columns, and at most {MAX_COLUMNS} are read. Put each reading in a row.")
-    kinds = [_column_kind([row[i] for row in body if i < len(row)]) for i in range(width)]
+    kinds = [column_kind([row[i] for row in body if i < len(row)]) for i in range(width)]
     start = _first_reading(rows, kinds)
     header = _header(rows[:start], kinds, separator)
     sample = [row + [""] * (max(width, len(header)) - len(row)) for row in rows[start:] if _is_reading(row, kinds)]
@@ -69,7 +69,7 @@ def find_layout(lines: list[str], options: TableOptions) -> Layout:
     kinds += [Kind.EMPTY] * (len(header) - width)
     names = _names(header, len(kinds))
     skip = numbered[start - 1][0] if start else 0
-    return Layout(separator, skip, header, names, kinds, _time_columns(names, kinds, sample, options), sample)
+    return Layout(separator, skip, header, names, kinds, time_columns(names, kinds, sample, options), sample)
 
 
 def _separator(lines: list[str], options: TableOptions) -> str:
@@ -105,7 +105,7 @@ def _holds_data(row: Row) -> bool:
     return bool(row) and not row[0].startswith("# ") and any(is_number(cell) or is_time(cell) for cell in row)
 
 
-def _column_kind(cells: list[str]) -> Kind:
+def column_kind(cells: list[str]) -> Kind:
     counts = Counter(map(_kind, cells))
     if counts[Kind.NUMBER] > counts[Kind.TIME] / 10:  # large numbers can pass for times, but not the reverse
         counts[Kind.NUMBER] += counts.pop(Kind.TIME, 0)
@@ -191,7 +191,7 @@ def _names(header: Row, width: int) -> list[str]:
     return list(names)
 
 
-def _time_columns(names: list[str], kinds: list[Kind], sample: list[Row], options: TableOptions) -> list[int]:
+def time_columns(names: list[str], kinds: list[Kind], sample: list[Row], options: TableOptions) -> list[int]:
     spoken = [words(name) for name in names]
     timelike = [i for i, kind in enumerate(kinds) if kind is Kind.TIME]
     if options.time_column:

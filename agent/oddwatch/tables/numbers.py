@@ -87,6 +87,11 @@ class NumberColumn:
         values = {cell: self._value(cell) for cell in distinct}
         return np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))
 
+    def rescale(self, values: Floats) -> None:
+        """Apply `factor` to all that was read."""
+        if self.factor != 1:
+            values[:] = [float(f"{value:.14g}") for value in values * self.factor]
+
     def _value(self, cell: str) -> float:
         if self.reads_like_python or (self.mark == "," and "." not in cell):
             try:

@@ -15,12 +15,12 @@ import charset_normalizer
 import numpy as np
 
 from oddwatch.common.errors import OddwatchError
-from oddwatch.common.readings import FAILED, Floats, Readings
+from oddwatch.common.readings import Floats, Readings
 from oddwatch.config.table_options import TableOptions
 from oddwatch.decode import vocabulary
-from oddwatch.decode.cleaning import Cleaner
-from oddwatch.decode.limits import LARGEST, Dropped
-from oddwatch.decode.naming import BARE, place
+from oddwatch.decode.cleaning import Cleaner, fail_out_of_range
+from oddwatch.decode.limits import Dropped
+from oddwatch.decode.naming import BARE, Channel, place
 from oddwatch.decode.settings import Sensors
 from oddwatch.tables.columns import ColumnReader, Columns
 from oddwatch.tables.layout import find_layout
@@ -29,6 +29,7 @@ from oddwatch.tables.records import as_table
 from oddwatch.tables.series import join, split_series
 
 MAX_LINE = 1 << 20
+DECIDING_ROWS = 50
 _HEAD_LINES = 300
 _HEAD_BYTES = 1 << 16
 # A header's one or two odd letters are too few to tell more code pages apart.
@@ -78,7 +79,7 @@ def read_series(paths: Iterable[Path | str], options: TableOptions, sensors: Sen
         except OddwatchError as error:
             raise OddwatchError(f"{path}: {error}") from None
         for readings in found:
-            series = _apply_settings(readings, sensors)
+            series = apply_settings(readings, sensors)
             parts.setdefault(series.readings.sensor, []).append(series)
     return [
         Series(join([part.readings for part in group]), {c: why for part in group for c, why in part.unwatched.items()})
@@ -98,7 +99,7 @@ def _read_file(path: Path, options: TableOptions, notes: list[str]) -> list[Read
         raise OddwatchError(f"{error}.") from None
     except (csv.Error, UnicodeError) as error:
         raise OddwatchError(f"it is not a table of text ({error}). Check --encoding, and its quotes.") from None
-    found = [kept for readings in split_series(columns, path.stem) if (kept := _numeric(readings, columns)).channels]
+    found = [kept for readings in split_series(columns, path.stem) if (kept := numeric(readings, columns)).channels]
     if not found:
         raise OddwatchError("no column but the time holds numbers. Check the export, or give --separator.")
     notes.extend(f"{path}: {note}" for note in dict.fromkeys(remarks + columns.notes))
@@ -156,7 +157,7 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
         yield text
 
 
-def _numeric(readings: Readings, columns: Columns) -> Readings:
+def numeric(readings: Readings, columns: Columns) -> Readings:
     """Keep the channels that hold numbers. Text among numbers is a failed read."""
     values = readings.values
     has_numbers = np.asarray(np.isfinite(values).any(axis=0))
@@ -167,21 +168,26 @@ def _numeric(readings: Readings, columns: Columns) -> Readings:
             columns.notes.append(
                 f"{cells} in column {readings.channels[i]!r} are not numbers and count as failed reads"
             )
-    values[(values > LARGEST) | (values < -LARGEST)] = FAILED
+    fail_out_of_range(values)
     return readings.with_channels(tuple(itertools.compress(readings.channels, has_numbers)))
 
 
-def _apply_settings(readings: Readings, sensors: Sensors) -> Series:
+def choose_channels(readings: Readings, sensors: Sensors) -> list[Channel]:
+    """What each column is called and whether it is watched."""
     where = place(readings.sensor, sensors)
     channels = [
         where.channel(name, _why_unwatched(name, readings.sensor, readings.values[:, i]))
         for i, name in enumerate(readings.channels)
     ]
     # A file pulled from a node holds the rates already.
-    channels = [
+    return [
         replace(channel, rate=False) if channel.rate and (_first_steps(values) < 0).sum() > 4 else channel
         for channel, values in zip(channels, readings.values.T, strict=True)
     ]
+
+
+def apply_settings(readings: Readings, sensors: Sensors) -> Series:
+    where, channels = place(readings.sensor, sensors), choose_channels(readings, sensors)
     cleaner = Cleaner()
     cleaner.mark_disconnected(channels, readings.values)
     cleaner.take_rates(channels, readings.times, readings.values)
@@ -203,5 +209,5 @@ def _why_unwatched(name: str, sensor: str, values: Floats) -> str | None:
 
 def _first_steps(values: Floats) -> Floats:
     """Only the start decides, so that no alert depends on later rows."""
-    start = values[:50]
+    start = values[:DECIDING_ROWS]
     return np.diff(start[np.isfinite(start)])

@@ -103,24 +103,30 @@ def _channel_key(keys: list[Label], times: Floats, groups: dict[tuple[str, ...],
 
 
 def in_order(readings: Readings) -> Readings:
+    rows, times = row_order(readings.times, readings.values)
+    return Readings(readings.sensor, readings.channels, times, readings.values[rows])
+
+
+def row_order(times: Floats, values: Floats) -> tuple[Rows | slice, Floats]:
     """Sort a file that was saved in another order, but keep the order of a log whose clock stepped back.
 
     In such a log the order of the rows is the truth, so its time stands still until the clock has caught up.
     """
-    steps = np.diff(readings.times)
+    steps = np.diff(times)
     if not (steps < 0).any():
-        return readings
+        return slice(None), times
     if (steps < 0).sum() > (steps > 0).sum():
-        return in_order(readings[::-1])
-    runs = sorted((run[0], run[-1]) for run in np.split(readings.times, np.flatnonzero(steps < 0)[:1000] + 1))
+        rows, times = row_order(times[::-1], values[::-1])
+        return np.arange(len(values))[::-1][rows], times
+    runs = sorted((run[0], run[-1]) for run in np.split(times, np.flatnonzero(steps < 0)[:1000] + 1))
     apart = all(earlier[1] <= later[0] for earlier, later in itertools.pairwise(runs))
     if apart or (steps < 0).mean() > 0.05:
-        order = np.argsort(readings.times, kind="stable")
-        return Readings(readings.sensor, readings.channels, readings.times[order], readings.values[order])
-    held = np.maximum.accumulate(readings.times)
-    behind = readings.times < held
-    keep = ~((behind | np.roll(behind, 1)) & _repeats(readings.times, readings.values))  # exports that overlap
-    return Readings(readings.sensor, readings.channels, held[keep], readings.values[keep])
+        order = np.argsort(times, kind="stable")
+        return order, times[order]
+    held = np.maximum.accumulate(times)
+    behind = times < held
+    keep = ~((behind | np.roll(behind, 1)) & _repeats(times, values))  # exports that overlap
+    return np.flatnonzero(keep), held[keep]
 
 
 def _repeats(times: Floats, values: Floats) -> NDArray[np.bool_]:

@@ -19,6 +19,7 @@ from oddwatch.decode.vocabulary import words
 DAY = 86_400.0
 _EPOCH = datetime(1970, 1, 1)
 _LATEST = 7e9  # in the year 2191
+TIME_RANGE = (-_LATEST / 3, _LATEST)
 _SPREADSHEET_EPOCH = 25_569  # 1970-01-01, in days since 1899-12-30
 _NEVER = (math.nan,) * len(DATE_ORDERS)
 
@@ -149,7 +150,7 @@ class DateColumn:
             )
         local = ~np.isfinite(offsets)
         if local.any():
-            offsets[local] = _local_offsets(times[local], self._zone)
+            offsets[local] = local_offsets(times[local], self._zone)
         return times - offsets
 
     def _settle_order(self) -> Floats:
@@ -196,7 +197,7 @@ def _read_iso(cells: Sequence[str]) -> tuple[Floats, Floats] | None:
     return walls, np.broadcast_to(_parse(cells[0])[-1], len(times))
 
 
-def _local_offsets(walls: Floats, zone: tzinfo | None) -> Floats:
+def local_offsets(walls: Floats, zone: tzinfo | None) -> Floats:
     def offset(wall: float, fold: int = 0) -> float:
         moment = _EPOCH + timedelta(seconds=max(wall, 2 * DAY))
         return (moment.replace(tzinfo=UTC).timestamp()) - moment.replace(tzinfo=zone, fold=fold).timestamp()
@@ -214,13 +215,18 @@ def _local_offsets(walls: Floats, zone: tzinfo | None) -> Floats:
     return offsets
 
 
+def ticks_per_second(epoch: float) -> float:
+    """An epoch's size shows whether it counts seconds, milliseconds, microseconds or nanoseconds."""
+    return 1000.0 ** max(0, math.floor(math.log10(epoch / 1e8) / 3))
+
+
 def from_numbers(numbers: Floats, name: str, zone: tzinfo | None) -> Floats:
     """Times from a column of numbers. Elapsed time is counted from 1970."""
     start = numbers[:100]
     typical = float(np.median(start))
     unit = next((_UNITS[word] for word in words(name).split() if word in _UNITS), None)
     if typical > 1e8 and not (unit and typical * unit < 1e8):
-        times = numbers / 1000.0 ** max(0, math.floor(math.log10(typical / 1e8) / 3))
+        times = numbers / ticks_per_second(typical)
         if len(times) > 5 and (times % 10_000 == 0).all():
             raise OddwatchError(
                 f"the times in column {name!r} were rounded to six digits, as a spreadsheet does with "
@@ -228,7 +234,7 @@ def from_numbers(numbers: Floats, name: str, zone: tzinfo | None) -> Floats:
             )
     elif unit is None and 32_874 < typical < 73_051 and ("dat" in name.lower() or (start.round(3) != start).any()):
         walls = np.round(np.clip(numbers - _SPREADSHEET_EPOCH, 0, _LATEST / DAY) * DAY, 2)
-        times = walls - _local_offsets(walls, zone)
+        times = walls - local_offsets(walls, zone)
     else:
         times = numbers * (unit or 1.0)
         steps = np.diff(times, prepend=times[0])
