@@ -2,6 +2,7 @@
 
 import csv
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,25 +20,29 @@ def as_text(cell: str) -> str:
     return "'" + cell if cell.startswith(("=", "+", "-", "@", "'")) else cell
 
 
-def write_csv(path: Path, readings: Readings) -> None:
+def write_csv(path: Path, *recordings: Readings, with_sensor: bool = False) -> None:
     """Times are in UTC. An absent value is an empty cell and a failed read is `nan`."""
     try:
-        _write(path, readings)
+        _write(path, recordings, with_sensor)
     except OSError as error:
         raise OddwatchError(f"Cannot write {path}: {error.strerror}. Check the folder and its free space.") from None
 
 
-def _write(path: Path, readings: Readings) -> None:
+def _write(path: Path, recordings: Sequence[Readings], with_sensor: bool) -> None:
+    channels = tuple(dict.fromkeys(name for readings in recordings for name in readings.channels))
+    texts = [*channels, *(readings.sensor for readings in recordings if with_sensor)]
     # Spreadsheets take a file for UTF-8 only if it has a byte order mark.
-    encoding = "utf-8" if all(name.isascii() for name in readings.channels) else "utf-8-sig"
+    encoding = "utf-8" if all(text.isascii() for text in texts) else "utf-8-sig"
     with path.open("w", encoding=encoding, newline="") as file:
         # Quoted, so that a spreadsheet that splits at semicolons cannot start a cell in the middle of a name.
         csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(
-            ["time", *map(as_text, readings.channels)]
+            ["sensor"] * with_sensor + ["time", *map(as_text, channels)]
         )
-        for start in range(0, len(readings), _BLOCK):
-            block = readings[start : start + _BLOCK]
-            stamps = np.datetime_as_string(np.round(block.times * 1e3).astype("datetime64[ms]"), timezone="UTC")
-            for stamp, row in zip(stamps.tolist(), block.values.tolist(), strict=True):
-                cells = (repr(value) if math.isfinite(value) else "nan" if value > 0 else "" for value in row)
-                file.write(f"{stamp},{','.join(cells)}\n")
+        for readings in recordings:
+            sensor = '"' + as_text(readings.sensor).replace('"', '""') + '",' if with_sensor else ""
+            for start in range(0, len(readings), _BLOCK):
+                block = readings[start : start + _BLOCK].with_channels(channels)
+                stamps = np.datetime_as_string(np.round(block.times * 1e3).astype("datetime64[ms]"), timezone="UTC")
+                for stamp, row in zip(stamps.tolist(), block.values.tolist(), strict=True):
+                    cells = (repr(value) if math.isfinite(value) else "nan" if value > 0 else "" for value in row)
+                    file.write(f"{sensor}{stamp},{','.join(cells)}\n")
