@@ -1,0 +1,1 @@
+"""The Python interface. Start at `detection.detect` or `watcher.Watcher`."""
