@@ -1,6 +1,8 @@
 """`oddwatch replay`: the alerts that recorded files would have given."""
 
+import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,9 +18,8 @@ from oddwatch.decode.settings import rules, unmatched
 from oddwatch.protocol.alerts import Alert, SensorStatus, moment
 
 if TYPE_CHECKING:
+    from oddwatch.api.result import Result
     from oddwatch.common.readings import Readings
-
-_BATCH_VALUES = 250_000  # keeps the engine's working arrays small, however long the file
 
 
 @click.command(
@@ -27,12 +28,14 @@ Examples:
   oddwatch replay cold_room.csv
   oddwatch replay --json --sensitivity 1.5 logs/*.csv
   oddwatch replay --bundle models.bundle -c oddwatch.toml pump.csv
+  oddwatch replay --evidence evidence.csv pump.csv
 """
 )
 @click.argument("files", nargs=-1, required=True, type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print each alert as a line of JSON.")
 @click.option("--bundle", type=PATH, metavar="FILE", help="Use this bundle's tuning and models.")
 @click.option("--sensitivity", type=float, metavar="X", help="Higher alerts more.  [default: 1]")
+@click.option("--evidence", type=PATH, metavar="FILE", help="Write each reading's evidence and usual range as CSV.")
 @config_options()
 @table_options
 def command(
@@ -40,21 +43,27 @@ def command(
     as_json: bool,
     bundle: Path | None,
     sensitivity: float | None,
+    evidence: Path | None,
     config: Config,
     table: TableOptions,
 ) -> None:
     """Show the alerts that recorded files would have given. Starts from nothing learned and writes no state."""
     if sensitivity is not None and not 0 < sensitivity <= 1000:
         raise click.BadParameter("give a number above 0 and up to 1000, such as 0.5 or 2.", param_hint="--sensitivity")
+    if evidence:
+        _refuse_inputs(evidence, [*files, bundle, click.get_current_context().params["file"]])
 
-    from oddwatch.tables import read_files
+    from oddwatch.tables import read_files, write_csv
 
     notes: list[str] = []
     recordings = read_files(files, table, config.sensors, notes)
     if not recordings:
         raise OddwatchError("No column of these files is watched. `oddwatch inspect FILE` says why.")
-    notes += unmatched(config.sensors, {readings.sensor: readings.channels for readings in recordings})
+    seen = {readings.sensor: readings.channels for readings in recordings}
+    notes += unmatched(config.sensors, seen)
 
+    from oddwatch.api.notes import bundle_notes, model_notes
+    from oddwatch.api.result import batches, trace
     from oddwatch.engine import Engine
 
     trained = {}
@@ -62,29 +71,48 @@ def command(
         from oddwatch.updates.bundle import read_bundle
 
         trained = read_bundle(bundle).trained
-        if not any(readings.sensor in trained for readings in recordings):
-            notes.append(f"{bundle} is for other sensors ({', '.join(trained)}); a table's sensor is its file's stem")
-        for readings in recordings:
-            models = trained[readings.sensor].models if readings.sensor in trained else None
-            if models and (absent := [name for name in models.spec.channels if name not in readings.channels]):
-                notes.append(f"the models of {readings.sensor} were trained on {', '.join(absent)}, which it lacks")
-    for note in notes:
-        click.echo(printable(f"Note: {note}"), err=True)
+        notes += bundle_notes(bundle, trained, seen)
+    _tell(notes)
 
     engine = Engine(config.node, rules(config.sensors, sensitivity or config.sensitivity), trained)
+    tables = []
     for readings in recordings:
-        step = max(1, _BATCH_VALUES // len(readings.channels))
-        alerts = [
-            alert for start in range(0, len(readings), step) for alert in engine.feed(readings[start : start + step])
-        ]
+        if evidence:
+            result = trace(engine, readings)
+            alerts = result.alerts
+            tables.append(_evidence_table(readings, result))
+        else:
+            alerts = [alert for batch in batches(readings) for alert in engine.feed(batch)]
         if as_json:
             lines = (msgspec.json.encode(alert).decode() for alert in alerts)
         else:
             lines = (printable(line) for line in _summary(readings, alerts, engine.sensor_status(readings.sensor)))
         for line in lines:
             click.echo(line)
-    for sensor, problem in engine.model_errors().items():
-        click.echo(printable(f"Note: the models of {sensor} were set aside: {problem}"), err=True)
+    _tell(model_notes(engine))
+    if evidence:
+        write_csv(evidence, *tables, with_sensor=True)
+
+
+def _refuse_inputs(output: Path, inputs: list[Path | None]) -> None:
+    for path in filter(None, inputs):
+        with contextlib.suppress(OSError):  # a file that is not there cannot be overwritten
+            if output.samefile(path):
+                raise OddwatchError(f"--evidence {output} would overwrite the input {path}. Name another file.")
+
+
+def _tell(notes: list[str]) -> None:
+    for note in notes:
+        click.echo(printable(f"Note: {note}"), err=True)
+
+
+def _evidence_table(readings: "Readings", result: "Result") -> "Readings":
+    import numpy as np
+
+    names = [f"evidence.{detector}" for detector in result.detectors]
+    names += [f"{part}.{channel}" for channel in readings.channels for part in ("value", "low", "high")]
+    ranges = np.stack([readings.values, result.low, result.high], axis=2).reshape(len(readings), -1)
+    return replace(readings, channels=tuple(names), values=np.hstack([result.evidence, ranges]))
 
 
 def _summary(readings: "Readings", alerts: list[Alert], status: SensorStatus) -> Iterator[str]:

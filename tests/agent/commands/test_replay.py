@@ -1,12 +1,14 @@
+import csv
 import json
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import oddwatch
 from oddwatch.cli import main
 from oddwatch.common.readings import Readings
-from oddwatch.tables import write_csv
+from oddwatch.tables import read_tables, write_csv
 from support.fleet import PUMP, STORED
 
 
@@ -80,3 +82,49 @@ def test_channels_that_the_bundle_expects_are_missed(tank):
     (config := tank.with_name("config.toml")).write_text(f'[sensors."{PUMP}"]\nfrom = "tank"')
     result = replay("--bundle", STORED / "pump-1.bundle", "-c", config, tank)
     assert result.exit_code == 0 and "trained on flow, pressure, current, which it lacks" in result.stderr
+
+
+def read_rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_evidence_file_has_what_detect_gives_and_the_alerts_stay_the_same(tank):
+    output = tank.with_name("evidence.csv")
+    assert replay("--json", "--evidence", output, tank).stdout == replay("--json", tank).stdout != ""
+    (readings,), rows = read_tables(tank), read_rows(output)
+    result = oddwatch.detect({"time": readings.times, "t": readings.values[:, 0]})
+    names = [*(f"evidence.{detector}" for detector in result.detectors), "value.t", "low.t", "high.t"]
+    assert list(rows[0]) == ["sensor", "time", *names]
+    assert [row["time"] for row in rows] == [row["time"] for row in read_rows(tank)]
+    written = [[float(row[name] or "nan") for name in names] for row in rows]
+    np.testing.assert_array_equal(written, np.hstack([result.evidence, readings.values, result.low, result.high]))
+
+
+def test_several_sensors_share_the_evidence_file_and_their_names_stay_text(tank):
+    (other := tank.with_name('=1+1,"é".csv')).write_text("time,@flow\n1773475200,9\n1773475260,nan\n")
+    replay("--evidence", output := tank.with_name("evidence.csv"), other, tank)
+    rows = read_rows(output)
+    assert len(rows) == 2002 and output.read_bytes().startswith(b"\xef\xbb\xbf")
+    assert [(row["sensor"], row["value.@flow"], row["value.t"]) for row in rows[:3]] == [
+        ('\'=1+1,"é"', "9.0", ""),
+        ('\'=1+1,"é"', "nan", ""),
+        ("tank", "", read_rows(tank)[0]["t"]),
+    ]
+
+
+@pytest.mark.parametrize("target", ["tank.csv", "link.csv", "config.toml", "pump.bundle"])
+def test_the_evidence_never_overwrites_an_input(tank, target, monkeypatch):
+    monkeypatch.chdir(tank.parent)
+    tank.with_name("link.csv").symlink_to(tank)
+    tank.with_name("config.toml").write_text("sensitivity = 1")
+    tank.with_name("pump.bundle").write_bytes((STORED / "pump-1.bundle").read_bytes())
+    before = tank.with_name(target).read_bytes()
+    result = replay("--evidence", target, "-c", "config.toml", "--bundle", "pump.bundle", tank)
+    assert result.exit_code == 1 and "would overwrite" in result.stderr
+    assert tank.with_name(target).read_bytes() == before
+
+
+def test_an_evidence_file_that_cannot_be_written_is_named(tank):
+    result = replay("--evidence", tank.parent / "none" / "evidence.csv", tank)
+    assert result.exit_code == 1 and "Cannot write" in result.stderr
