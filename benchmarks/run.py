@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-DEVICE = ["kernel", "replay", "live"]
+DEVICE = ["kernel", "replay", "api", "live"]
 WORKSTATION = ["training", "fleet", "workbench"]
 
 if __name__ == "__main__":
