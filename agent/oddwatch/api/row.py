@@ -45,11 +45,11 @@ class Row:
         if not _FLOATS.issuperset(map(type, numbers)):
             numbers = list(map(self._number, self.fields, numbers))
         self._write(self._cells, 0, time, *numbers)
-        for number in numbers:
-            if number < COLDEST_PROBE or number > LARGEST:
+        # A call into NumPy takes as long as the rest of this, so only a reading that needs one gets it.
+        if odd := [number for number in numbers if number < COLDEST_PROBE or number > LARGEST]:
+            if max(map(abs, odd)) > LARGEST:
                 fail_out_of_range(self._readings.values)
-                self._cleaner.mark_disconnected(self._channels, self._readings.values)
-                break
+            self._cleaner.mark_disconnected(self._channels, self._readings.values)
         if self._has_rates:
             self._cleaner.take_rates(self._channels, self._readings.times, self._readings.values)
         return self._readings
