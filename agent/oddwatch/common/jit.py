@@ -53,6 +53,12 @@ def step(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], _compile(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)(function))
 
 
+def inlined(function: Callable[P, R]) -> Callable[P, R]:
+    """A step that is compiled into its caller. For small ones that pass arrays on, which is dearer than their work."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
+    return cast(Callable[P, R], _compile(**options)(function))
+
+
 def load(first_call: Callable[[], object]) -> None:
     """Make the call that loads the kernels. A power cut can leave half a cache file: then compile afresh."""
     try:

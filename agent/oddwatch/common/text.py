@@ -1,5 +1,7 @@
 """Numbers, durations and sensors' own text, as people read them."""
 
+import math
+
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a sensor's text cannot drive a terminal or forge a log line."""
@@ -11,3 +13,14 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
     return f"{seconds:.0f} s" if seconds >= 1 else f"{seconds:.2g} s"
+
+
+def number(value: float, width: float = 0.0) -> str:
+    """With the digits that tell apart values `width` apart, or else three. Whole digits are never rounded away."""
+    scale = width if 0 < width < math.inf else abs(value) / 10
+    decimals = max(1 - math.floor(math.log10(scale)), 0) if 0 < scale < math.inf else 0
+    return f"{round(float(value), decimals) + 0:.10g}"
+
+
+def amount(value: float, unit: str, width: float = 0.0) -> str:
+    return f"{number(value, width)} {unit}".rstrip()

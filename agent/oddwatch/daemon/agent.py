@@ -16,6 +16,7 @@ from oddwatch.daemon.checkpoints import Checkpoints
 from oddwatch.daemon.clock import Clock
 from oddwatch.daemon.drops import Drops
 from oddwatch.daemon.outage import BROKER
+from oddwatch.daemon.relearner import Relearner
 from oddwatch.daemon.sensor_table import SensorTable, TrackedSensor
 from oddwatch.decode import settings
 from oddwatch.decode.decoder import Decoder
@@ -54,6 +55,7 @@ class Agent:
         self.sensor_table = SensorTable(config, self._drop_sensor)
         self.outbox = Outbox(store, topics.alerts(config.node), lambda: self.waker())
         self.open_incidents = store.get_json("open", dict[str, Alert]) or {}
+        self.relearner: Relearner | None = None
         self.readings = 0
         self._started = self.now() - self.clock.offset
         self._version = importlib.metadata.version("oddwatch")
@@ -93,6 +95,20 @@ class Agent:
         self.save(alerts=[*map(self._give_up, lost), *alerts])
         if self.checkpoints.unsaved:
             self.checkpoints.begin_sweep()
+        if self.engine.lacking():
+            self.relearner = Relearner(self.engine, self.store, self.history)
+
+    def relearn(self) -> None:
+        """Go on for a moment with learning again from history what the state folder lacked."""
+        if self.relearner and (done := self.relearner.work()):
+            self.relearner = None
+            for sensor in map(self.engine.sensor_status, done[0]):
+                self.sensor_table.remove(sensor.sensor)
+                self.sensor_table.add(
+                    sensor.sensor, TrackedSensor(sensor.channels, sensor.readings, self.sensor_table.age)
+                )
+            self.save(*done)
+            self.status_changed()
 
     def take(self, batches: Iterable[Readings]) -> None:
         if alerts := [alert for readings in batches for alert in self._score(readings)]:
@@ -230,6 +246,8 @@ class Agent:
     def _drop_sensor(self, sensor: str) -> None:
         alerts = self.engine.forget(sensor, self.now())
         self.sensor_table.remove(sensor)
+        if self.relearner:
+            self.relearner.sensors.pop(sensor, None)
         self.decoder.forget(sensor)
         self.checkpoints.unsaved.add(sensor)
         if alerts:

@@ -4,17 +4,18 @@ A snapshot is large, so a sensor gets one only when it has an alert, at a clean 
 After a crash the engine catches up by scoring the history that was recorded since.
 """
 
+import contextlib
 import logging
 import math
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Readings
-from oddwatch.engine import Engine
+from oddwatch.engine import Engine, Snapshot, format1
 from oddwatch.store import chunks
 from oddwatch.store.history import History
 from oddwatch.store.store import Store
@@ -25,6 +26,32 @@ SWEEP_AFTER = 6 * 3600.0
 SWEEP_AFTER_VALUES = 10_000  # a channel, which bounds the time that catching up takes
 FEWEST_CHANNELS = 100
 BYTES_A_STEP = 2 << 20
+FACTS = "facts/"  # with a sensor's name, the note that holds its incidents and its snooze
+
+
+class ScoredHistory:
+    """Reads stored history as the engine was given it: late readings are recorded, but were never scored."""
+
+    def __init__(self, store: Store, after: int, latest: dict[str, float] | None = None) -> None:
+        self._store, self._after, self._latest = store, after, latest or {}
+
+    def next(self, wanted: Callable[[str, int], bool]) -> list[Readings] | None:
+        """The wanted sensors' readings in the next chunk, or None at the end."""
+        rows = self._store.read("history", self._after, most_bytes=0)
+        if not rows:
+            return None
+        self._after = rows[0].id
+        try:
+            batches = chunks.unpack(rows[0].body)
+        except OddwatchError as error:
+            log.warning("%s", error)
+            return []
+        return [self._in_order(readings) for readings in batches if wanted(readings.sensor, self._after)]
+
+    def _in_order(self, readings: Readings) -> Readings:
+        reached = np.maximum.accumulate(readings.times).clip(self._latest.get(readings.sensor, -math.inf))
+        self._latest[readings.sensor] = reached[-1]
+        return readings[readings.times >= reached]
 
 
 class Checkpoints:
@@ -40,45 +67,37 @@ class Checkpoints:
         self._swept_at = time.monotonic()
 
     def restore(self) -> None:
-        for sensor in self._store.checkpointed():
-            try:
-                if checkpoint := self._store.checkpoint(sensor):
-                    self._saved_to[sensor] = checkpoint.chunk
-                    if checkpoint.body:
-                        self._engine.restore(sensor, zlib.decompress(checkpoint.body))
-            except (OddwatchError, zlib.error, TypeError) as error:
-                log.warning("%s starts learning afresh, since its checkpoint is unusable: %s", sensor, error)
+        for sensor in dict.fromkeys(self._store.checkpointed() + self._store.names(FACTS)):
+            facts, checkpoint = self._store.get(FACTS + sensor), self._store.checkpoint(sensor)
+            self._saved_to[sensor] = checkpoint.chunk if checkpoint else self._store.last_id["history"]
+            if not (facts or (checkpoint and checkpoint.body)):  # it was forgotten
+                continue
+            snapshot = Snapshot(facts or b"", b"")
+            with contextlib.suppress(zlib.error, ValueError):  # the engine reports what it lacks
+                snapshot = snapshot._replace(learning=zlib.decompress(checkpoint.body if checkpoint else b""))
+                if not facts:
+                    self.unsaved.add(sensor)
+                    snapshot = format1.migrate(snapshot.learning)
+            self._engine.restore(sensor, snapshot)
 
     def missed(self) -> Iterator[Readings]:
         """What was scored and recorded after each sensor's checkpoint."""
-        latest: dict[str, float] = {}
-        for status in self._engine.status():
-            latest[status.sensor] = status.last_time.timestamp() - 0.001 if status.last_time else -math.inf
-        after = self._store.get_json("swept", int) or 0
-        while rows := self._store.read("history", after):
-            after = rows[-1].id
-            for row in rows:
-                try:
-                    batches = chunks.unpack(row.body)
-                except OddwatchError as error:
-                    log.warning("%s", error)
-                    continue
-                for readings in batches:
-                    if row.id > self._saved_to.get(readings.sensor, 0):
-                        # Late readings are recorded, but were never scored.
-                        reached = np.maximum.accumulate(readings.times).clip(latest.get(readings.sensor, -math.inf))
-                        latest[readings.sensor] = reached[-1]
-                        yield readings[readings.times >= reached]
+        statuses = self._engine.status()
+        latest = {status.sensor: status.last_time.timestamp() - 0.001 for status in statuses if status.last_time}
+        history = ScoredHistory(self._store, self._store.get_json("swept", int) or 0, latest)
+        while (batches := history.next(lambda sensor, chunk: chunk > self._saved_to.get(sensor, 0))) is not None:
+            yield from batches
 
     def put(self, sensors: set[str]) -> int:
         """Hand the store these sensors' snapshots, with all history that they have learned. Returns their size."""
         self._history.flush_only(sensors)
         size = 0
         for sensor in sensors:
-            snapshot = self._engine.snapshot(sensor) if sensor in self._engine.sensors else b""
-            self._store.put_checkpoint(sensor, snapshot and zlib.compress(snapshot, 1))
+            facts, learning = self._engine.snapshot(sensor) if sensor in self._engine.sensors else (b"", b"")
+            self._store.put(FACTS + sensor, facts)
+            self._store.put_checkpoint(sensor, learning and zlib.compress(learning, 1))
             self.unsaved.discard(sensor)
-            size += len(snapshot)
+            size += len(learning)
         return size
 
     def begin_sweep(self) -> None:

@@ -82,9 +82,11 @@ class Loop:
         while not (self.stopping or self.trouble):
             if (early := began + ROUND - time.monotonic()) > 0 and not self.sources.waiting:
                 time.sleep(early)
-            ready = self.sources.wait(self.ticked_at + TICK - time.monotonic(), filter(None, [self.listener]))
+            patience = 0 if agent.relearner else self.ticked_at + TICK - time.monotonic()
+            ready = self.sources.wait(patience, filter(None, [self.listener]))
             began = time.monotonic()
             self._take_readings()
+            agent.relearn()
             if self.listener and self.listener in ready:
                 with agent.guarded("a local command"):
                     local.answer(self.listener, agent.carry_out)

@@ -4,6 +4,8 @@ import msgspec
 import numpy as np
 
 from oddwatch.common.readings import Floats
+from oddwatch.detectors import model_scores
+from oddwatch.detectors.detector import Detector, Measure, View
 from oddwatch.detectors.runtime import Graph, Singles
 from oddwatch.detectors.steps import WINDOW, Positive, Rows, Steps, smooth
 
@@ -43,3 +45,12 @@ class ChebMa:
         scores = errors(self._graph, steps.windows[chosen])
         smooth(scores, steps.known[chosen].copy(), SMOOTHING, self._level)
         return rows, scores / self._peaks
+
+
+DETECTOR = Detector(
+    name="cheb_ma",
+    version=1,
+    views=(View("cheb_ma", Measure.MODEL, 32, 4.0),),
+    state=model_scores.STATE,
+    observe=model_scores.holder("cheb_ma"),
+)

@@ -10,10 +10,10 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats, Readings
 from oddwatch.detectors.cheb_ma import ChebMa, ChebMaSpec
 from oddwatch.detectors.runtime import Graph
+from oddwatch.detectors.signal import MODELS
 from oddwatch.detectors.steps import WINDOW, Grid, Stepper, place
 from oddwatch.detectors.vae4as import Vae4as, Vae4asSpec
 
-DETECTORS = ("vae4as", "cheb_ma")
 TOLERANCE = 1e-4  # between torch's outputs and ONNX Runtime's, absolute plus relative
 _CHUNK = 256  # readings; bounds the memory that one call takes
 
@@ -28,7 +28,7 @@ class ModelSpec(msgspec.Struct, frozen=True):
 @dataclass(frozen=True)
 class ModelFiles:
     spec: ModelSpec
-    files: dict[str, bytes]  # NAME.onnx and NAME.sample for each of DETECTORS
+    files: dict[str, bytes]  # NAME.onnx and NAME.sample for each of MODELS
 
 
 class Sample(msgspec.Struct, frozen=True):
@@ -40,8 +40,6 @@ class Sample(msgspec.Struct, frozen=True):
 
 
 class Models:
-    detectors = DETECTORS
-
     def __init__(self, models: ModelFiles) -> None:
         spec = models.spec
         if not 0 < len(spec.channels) == len(spec.grid.scalings) == len(spec.vae4as.peaks) == len(spec.cheb_ma.peaks):
@@ -58,7 +56,7 @@ class Models:
         The readings' channels are those of the spec.
         """
         self._vae4as.track_drift(None)
-        out = np.full((len(readings), self._channels, len(DETECTORS)), np.nan)
+        out = np.full((len(readings), self._channels, len(MODELS)), np.nan)
         for start in range(0, len(readings), _CHUNK):
             steps = self._stepper.feed(readings.times[start : start + _CHUNK], readings.values[start : start + _CHUNK])
             if len(steps.rows):
@@ -92,7 +90,7 @@ class Models:
 def self_test(models: ModelFiles) -> None:
     """Check that each graph gives here what it gave in training, and that the whole runs with its settings."""
     try:
-        for name in DETECTORS:
+        for name in MODELS:
             _check_sample(models, name)
         running, channels = Models(models), models.spec.channels
         grid = models.spec.grid

@@ -10,16 +10,18 @@ import numpy as np
 
 from oddwatch.common.jit import step
 from oddwatch.common.readings import Floats
+from oddwatch.detectors.detector import NO_SCORE, Caution, Detector, Measure, View
+from oddwatch.detectors.signal import STEPS
 
 SIZE = 4  # the first of the moving averages
 CAPACITY = 64
 FIRST_SCORE = 100  # readings; before that everything is new
 ROUND = 8  # readings; each round's oddest state is learned a round later, so that a fault cannot hide behind its start
+NOISE = 2.0  # a distance of this many ordinary steps is never new
 
-NOVELTY_STATE = np.dtype(
+STATE = np.dtype(
     [
         ("prototypes", "f8", (SIZE, CAPACITY)),
-        ("born", "i8", CAPACITY),
         ("count", "i8"),
         ("closest", "i8"),  # one of the closest pair, and their squared distance
         ("spacing", "f8"),
@@ -33,37 +35,31 @@ NOVELTY_STATE = np.dtype(
 
 
 @step
-def score(novelty: Any, averages: Floats) -> float:
-    """The distance to the nearest prototype, or infinity while there is none."""
-    novelty.seen += 1
-    if novelty.seen % ROUND == 0:
-        if novelty.oddness[1] > novelty.spacing:
-            _add(novelty)
+def observe(own: Any, signal: Any, scores: Floats) -> None:
+    own.seen += 1
+    if own.seen % ROUND == 0:
+        if own.oddness[1] > own.spacing:
+            _add(own)
         for feature in range(SIZE):
-            novelty.oddest[1, feature] = novelty.oddest[0, feature]
-        novelty.oddness[1], novelty.oddness[0] = novelty.oddness[0], 0.0
-    squared = _nearest(novelty, averages, novelty.count)
-    if squared > novelty.oddness[0]:
-        novelty.oddness[0] = squared
+            own.oddest[1, feature] = own.oddest[0, feature]
+        own.oddness[1], own.oddness[0] = own.oddness[0], 0.0
+    squared = _nearest(own, signal.averages, own.count)
+    if squared > own.oddness[0]:
+        own.oddness[0] = squared
         for feature in range(SIZE):
-            novelty.oddest[0, feature] = averages[feature]
-    return float(np.sqrt(squared))
+            own.oddest[0, feature] = signal.averages[feature]
+    scores[0] = np.sqrt(squared) if own.seen > FIRST_SCORE else NO_SCORE
 
 
 @step
-def score_as_of(novelty: Any, readings_ago: int) -> float:
-    """What the last score would have been without the prototypes that were learned since."""
-    squared = np.inf
-    for i in range(novelty.count):
-        if novelty.born[i] <= novelty.seen - readings_ago:
-            squared = min(squared, novelty.distances[i])
-    return float(np.sqrt(squared))
+def review(own: Any, signal: Any, usual: Floats, least: Floats) -> None:
+    least[0] = max(2.2 * signal.resolution, NOISE * signal.averages[STEPS + 1])
 
 
 @step
-def _nearest(novelty: Any, state: Floats, count: int) -> float:
+def _nearest(own: Any, state: Floats, count: int) -> float:
     """The squared distance to the nearest of the first `count` prototypes."""
-    known, distances = novelty.prototypes, novelty.distances
+    known, distances = own.prototypes, own.distances
     a, b, c, d = state[0], state[1], state[2], state[3]
     for i in range(CAPACITY):
         distances[i] = (known[0, i] - a) ** 2 + (known[1, i] - b) ** 2 + (known[2, i] - c) ** 2 + (known[3, i] - d) ** 2
@@ -75,16 +71,29 @@ def _nearest(novelty: Any, state: Floats, count: int) -> float:
 
 
 @step
-def _add(novelty: Any) -> None:
-    if _nearest(novelty, novelty.oddest[1], novelty.count) <= novelty.spacing:
+def _add(own: Any) -> None:
+    if _nearest(own, own.oddest[1], own.count) <= own.spacing:
         return
-    place = novelty.count if novelty.count < CAPACITY else novelty.closest
-    novelty.count, novelty.born[place] = min(novelty.count + 1, CAPACITY), novelty.seen
+    place = own.count if own.count < CAPACITY else own.closest
+    own.count = min(own.count + 1, CAPACITY)
     for feature in range(SIZE):
-        novelty.prototypes[feature, place] = novelty.oddest[1, feature]
-    if novelty.count == CAPACITY:
-        novelty.spacing = np.inf
+        own.prototypes[feature, place] = own.oddest[1, feature]
+    if own.count == CAPACITY:
+        own.spacing = np.inf
         for i in range(1, CAPACITY):
-            squared = _nearest(novelty, novelty.prototypes[:, i], i)
-            if squared < novelty.spacing:
-                novelty.spacing, novelty.closest = squared, i
+            squared = _nearest(own, own.prototypes[:, i], i)
+            if squared < own.spacing:
+                own.spacing, own.closest = squared, i
+
+
+# Its peaks hold past faults too, so on a quiet channel that reports slowly it needs no margin at all.
+CAUTION = Caution(base=0.0, spread=0.0, wander=4.0, youth=0.0, unexplored=0.0, crowd=0.55, speed=1.6)
+
+DETECTOR = Detector(
+    name="novelty",
+    version=1,
+    views=(View("novelty", Measure.MOVEMENT, 64, echo=32, learns_faults=True, caution=CAUTION),),
+    state=STATE,
+    observe=observe,
+    review=review,
+)

@@ -7,7 +7,7 @@ order; the order fixes which output neuron fires and which one learns, until som
 
 import math
 from statistics import NormalDist
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 from oddwatch.common.jit import kernel, step
 from oddwatch.common.readings import Floats
+from oddwatch.detectors.detector import NO_SCORE, Detector, Measure, View
+from oddwatch.detectors.signal import LARGEST
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 
@@ -50,7 +52,6 @@ ANSWERED_AT, FIRES, NEAREST, MOVES, ANSWER = range(5)  # remembered for each fir
 OUTPUT, MERGES, UPDATED, WEIGHTS = range(4)  # an output neuron
 
 NONE = -1
-LARGEST = 1e100  # squares of larger values would overflow
 NUDGE = 1e-5  # coarse values sit exactly on the edges of slices: rounding, and so the unit, must not pick the side
 NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((i + 0.5) / 1024) for i in range(1024)])
 
@@ -206,7 +207,7 @@ def _stands_out(state: Floats, older: int, error: float) -> bool:
 
 
 @step
-def observe(state: Floats, value: float) -> tuple[float, bool]:
+def predict(state: Floats, value: float) -> tuple[float, bool]:
     """Predict a finite value, then learn it. Gives |value - prediction|, NaN if no neuron fired, and the verdict."""
     value = min(max(value, -LARGEST), LARGEST)
     here, low, high, output = _slide(state, value)
@@ -253,6 +254,22 @@ def observe(state: Floats, value: float) -> tuple[float, bool]:
 
 @kernel
 def score(state: Floats, values: Floats, errors: Floats, flags: NDArray[np.bool_]) -> None:
-    """`observe` each value. One that is not finite is skipped. There are no flags in the first window."""
+    """`predict` each value. One that is not finite is skipped. There are no flags in the first window."""
     for i in range(len(values)):
-        errors[i], flags[i] = observe(state, values[i]) if math.isfinite(values[i]) else (math.nan, False)
+        errors[i], flags[i] = predict(state, values[i]) if math.isfinite(values[i]) else (math.nan, False)
+
+
+@step
+def observe(own: Floats, signal: Any, scores: Floats) -> None:
+    """It sits an episode out, or it would learn the fault and be surprised by the recovery."""
+    error = math.nan if signal.unusual_for else predict(own, signal.value)[0]
+    scores[0] = NO_SCORE if math.isnan(error) else error
+
+
+DETECTOR = Detector(
+    name="oesnn",
+    version=1,
+    views=(View("oesnn", Measure.MOVEMENT, 64, echo=200),),
+    state=new_state,
+    observe=observe,
+)

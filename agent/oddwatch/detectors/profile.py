@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from oddwatch.common.jit import step
+from oddwatch.detectors.detector import Sighting, Words
 
 BINS = 48
 
@@ -29,3 +30,10 @@ def departure(profile: Any, place: int, reach: int, wraps: bool, value: float, l
 def learn(profile: Any, place: int, value: float, memory: float) -> None:
     profile.counts[place] += 1
     profile.means[place] += (value - profile.means[place]) / min(profile.counts[place], memory)
+
+
+def say(seen: Sighting, profile: Any, context: str) -> Words:
+    """For a view of the latest reading's departure."""
+    usual = float(profile["low"] + min(seen.usual[0], 0)), float(profile["high"] + max(seen.usual[1], 0))
+    shown, band = seen.show(seen.value, *usual), seen.band(*usual, seen.value)
+    return Words(f"is {seen.lean} for this {context}: {shown}, where about {band} is usual", expected=usual)

@@ -7,14 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.common.readings import Floats
+from oddwatch.detectors import model_scores
+from oddwatch.detectors.detector import Detector, Measure, Sighting, View, Words
 from oddwatch.detectors.drift import DriftMonitor, DriftSpec
 from oddwatch.detectors.runtime import Graph, Singles
+from oddwatch.detectors.signal import DAY
 from oddwatch.detectors.steps import WINDOW, Positive, Rows, Steps, smooth
 
 SPANS = (2, 8)  # a channel's part of the vector: its mean over this many steps, then its roughness
 FEATURES = len(SPANS) + 1
 CLOCK = 2  # the vector ends with the time of day, as a point on a circle
-DAY = 86_400
 SUMMER_TIME = 3600  # seconds: times are UTC, so every timer moves by this much twice a year
 SMOOTHING = 0.5
 
@@ -88,3 +90,17 @@ class Vae4as:
         for row, vector, latent, anomalous in samples:
             if healthy is not None and healthy[row]:
                 self.drift.observe(vector, latent, normal=True, anomalous=anomalous)
+
+
+def say(seen: Sighting) -> Words:
+    return Words(f"at {seen.show(seen.value)} does not fit the pattern that this sensor was trained on")
+
+
+DETECTOR = Detector(
+    name="vae4as",
+    version=1,
+    views=(View("vae4as", Measure.MODEL, 32, 2.0),),
+    state=model_scores.STATE,
+    observe=model_scores.holder("vae4as"),
+    say=say,
+)

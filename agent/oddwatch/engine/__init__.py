@@ -6,7 +6,6 @@ Its alerts depend neither on how the readings were batched nor on a restart from
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 
 from oddwatch.common import jit
@@ -14,12 +13,15 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats, Readings
 from oddwatch.common.rules import Rules
 from oddwatch.detectors import steps
-from oddwatch.detectors.views import DETECTORS, NETWORKS, ONLINE
-from oddwatch.engine.sensor import Sensor, Snapshot
+from oddwatch.engine.relearning import Relearning
+from oddwatch.engine.sensor import Sensor
+from oddwatch.engine.snapshot import Snapshot
 from oddwatch.engine.trained import Trained, Tuning
+from oddwatch.engine.views import DETECTORS, NETWORKS, ONLINE
 from oddwatch.protocol.alerts import LONGEST_SNOOZE, Alert, Feedback, SensorStatus
+from oddwatch.protocol.control import Answered
 
-__all__ = ["DETECTORS", "NETWORKS", "ONLINE", "Engine", "Outcome", "Trace", "Trained", "Tuning", "warm_up"]
+__all__ = ["DETECTORS", "NETWORKS", "ONLINE", "Engine", "Outcome", "Snapshot", "Trace", "Trained", "Tuning", "warm_up"]
 
 _CHUNK = 65_536  # rows; bounds the working memory that a long recording takes
 
@@ -65,7 +67,7 @@ class Engine:
         rows = np.zeros((len(readings), len(DETECTORS) + 2 * len(aligned.channels)))
         alerts = sensor.feed(aligned, self._live, rows) if readings.values.size else []
         lows = np.array([len(DETECTORS) + 2 * aligned.channels.index(name) for name in readings.channels], int)
-        evidence = {name: rows[:, DETECTORS.index(name)] for name in sensor.memory.detectors}
+        evidence = {name: rows[:, DETECTORS.index(name)] for name in sensor.learning.detectors}
         return Trace(alerts, evidence, rows[:, lows], rows[:, lows + 1])
 
     def tick(self, now: float) -> list[Alert]:
@@ -77,7 +79,7 @@ class Engine:
         """These sensors could not be heard until now, so their silence counts from here."""
         for name in sensors:
             if sensor := self._sensors.get(name):
-                sensor.heard_at, sensor.memory.sensor["excused"] = now, 1
+                sensor.heard_at, sensor.learning.sensor["excused"] = now, 1
 
     def shift_clock(self, seconds: float) -> None:
         for sensor in self._sensors.values():
@@ -121,16 +123,20 @@ class Engine:
     def sensor_status(self, sensor: str) -> SensorStatus:
         return self._sensors[sensor].status()
 
-    def snapshot(self, sensor: str) -> bytes:
-        return msgspec.msgpack.encode(self._sensors[sensor].snapshot())
+    def snapshot(self, sensor: str) -> Snapshot:
+        return self._sensors[sensor].snapshot()
 
-    def restore(self, sensor: str, blob: bytes) -> None:
-        restored = self._new_sensor(sensor)
-        try:
-            restored.restore(msgspec.msgpack.decode(blob, type=Snapshot))
-        except (ValueError, msgspec.DecodeError) as error:
-            raise OddwatchError(f"What was learned about {sensor!r} is damaged ({error}).") from error
-        self._sensors[sensor] = restored
+    def restore(self, sensor: str, stored: Snapshot) -> None:
+        """Learning that is damaged or no longer fits is left out, for `relearning` to make up."""
+        self._sensors[sensor] = self._new_sensor(sensor)
+        self._sensors[sensor].restore(stored)
+
+    def lacking(self) -> list[str]:
+        """The sensors that were restored without all their learning."""
+        return [name for name, sensor in self._sensors.items() if sensor.lacking]
+
+    def relearning(self, sensor: str, verdicts: Iterable[Answered]) -> Relearning:
+        return Relearning(self._sensors[sensor], self._new_sensor(sensor), verdicts)
 
     def forget(self, sensor: str, now: float) -> list[Alert]:
         """Drop a sensor, and clear its open incidents."""

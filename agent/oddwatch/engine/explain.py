@@ -5,153 +5,81 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddwatch.common.text import duration
-from oddwatch.detectors import views
-from oddwatch.detectors.motion import DISAGREEMENT
-from oddwatch.detectors.views import LEVEL, SPANS, TABLE
+from oddwatch import detectors
+from oddwatch.common.text import amount, duration
+from oddwatch.detectors.detector import Sighting
 from oddwatch.engine import episodes
+from oddwatch.engine.views import BY_CLOCK, BY_PARTNER, DETECTOR_OF, DETECTORS, HIGH, LOW, OTHER_SIDE, SPANS, TABLE
+from oddwatch.protocol.alerts import Kind
 
-# When several views fire, the one that is easiest to act on speaks.
-_ORDER = (
-    "stuck",
-    "level",
-    "partner",
-    "daily",
-    "stays_high",
-    "stays_low",
-    "jump",
-    "cycling",
-    "rough",
-    "shift",
-    "noise",
-)
-_RANKS = np.array([_ORDER.index(view.name) if view.name in _ORDER else len(_ORDER) for view in TABLE]) * 1000 + SPANS
-_SHARED = views.named("partner")
+_CLARITY = np.array([view.clarity for view in TABLE])
+_RANKS = _CLARITY + 1 / (SPANS + 1)  # of equally clear views, the quickest speaks
 
 
 class Finding(NamedTuple):
+    kind: Kind
     words: str  # follows the sensor's and the channel's name
     value: float | None
     expected: tuple[float | None, float | None] | None
     since: float
 
 
-def number(value: float, width: float = 0.0) -> str:
-    """With the digits that tell apart values `width` apart, or else three."""
-    rounded = round(value, 1 - math.floor(math.log10(width))) if 0 < width < math.inf else float(f"{value:.3g}")
-    return f"{rounded + 0:.10g}"
-
-
-def amount(value: float, unit: str, width: float = 0.0) -> str:
-    return f"{number(value, width)} {unit}".rstrip()
-
-
-def usual_range(channel: Any, view: int = LEVEL) -> tuple[float, float]:
-    usual = channel["calibration"]["usual"]
-    return -float(usual[view + 1]), float(usual[view])
-
-
-def _beyond_usual(channel: Any, view: int) -> bool:
-    return bool(channel["scores"][view] > channel["calibration"]["edge"][view])
-
-
 def anomaly(channel: Any, unit: str, partner: str) -> Finding:
     """Describe a channel in which some view is over its bar."""
-    strength = episodes.evidence(channel, channel["scores"])
-    plain = 1000 * len(_ORDER) > _RANKS
-    near = plain & (strength > 0.7) & (channel["scores"] > channel["calibration"]["usual"])
-    if (plain & (strength >= 1)).any():
-        index = int(np.where(strength >= 1, _RANKS, np.inf).argmin())
-    else:  # a learned detector has fired, which cannot say what is wrong; a plain view that nearly fired can
-        index = int((strength * near if near.any() else strength).argmax())
-    if TABLE[index].name == "daily" and _beyond_usual(channel, level := LEVEL + index - views.DAILY):
-        index = level  # it would be unusual at any hour
-    view, motion, time = TABLE[index], channel["motion"], float(channel["time"])
-    score, usual = float(channel["scores"][index]), float(channel["calibration"]["usual"][index])
-    value, since = float(motion["averages"][0]), time
-    if channel["episode"]["since"] < time - 2 * channel["period"]:
-        since = float(channel["episode"]["since"])
-    ranged = view.name in ("level", "daily", "partner")
-    low, high = usual_range(channel, index - (view.sign < 0) if ranged else LEVEL)
-    if view.name in ("daily", "partner"):  # their range is of the departures from a profile
-        profile = channel["daily" if view.name == "daily" else "paired"]
-        low, high = low + float(profile["low"]), high + float(profile["high"])
-    width = max(high - low, float(motion["resolution"]), abs(value - high) / 10)
-    lately = duration(view.span * float(channel["period"]))
+    index, views, signal = _speaker(channel), channel["views"], channel["signal"]
+    view, detector, time = TABLE[index], detectors.ALL[DETECTOR_OF[index]], float(signal["time"])
+    upper = OTHER_SIDE[index] if view.sign < 0 else index
+    usual = -float(views["usual"][OTHER_SIDE[upper]]) if view.sign else 0.0, float(views["usual"][upper])
+    own = channel["detectors"][detector.name]
+    words = detector.say(Sighting(view, float(views["scores"][index]), usual, own, signal, unit, partner))
+    value, since = float(signal["value"]) if words.value is None else words.value, float(channel["episode"]["since"])
+    if words.lasted is not None:
+        since = time - words.lasted
+    elif since >= time - 2 * signal["period"]:
+        since = time
+    expected = words.expected if words.expected and not words.expected[0] <= value <= words.expected[1] else None
+    return Finding("stuck" if words.stuck else "anomaly", words.text, value, expected, since)
 
-    def show(quantity: float) -> str:
-        return amount(quantity, unit, width)
 
-    band = show(low) if show(low) == show(high) else f"{number(low, width)} to {show(high)}"
-    side, lean = ("above", "high") if view.sign > 0 else ("below", "low")
-    rose = "rose" if view.sign > 0 else "fell"
-    match view.name:
-        case "stuck":
-            since = float(channel["changed_at"])
-            words = f"has not changed for {duration(time - since)}: it stays at {show(value)}"
-        case "level" if view.span == 1:
-            words = f"is {show(value)}, {side} its usual {band}"
-        case "level":
-            value = score * view.sign
-            words = f"has averaged {show(value)} lately, {side} its usual average of {band}"
-        case "partner" if view.span == 1:
-            words = f"is {lean} for this {partner}: {show(value)}, where about {band} is usual"
-        case "partner":
-            off = amount(abs(float(motion["averages"][DISAGREEMENT])), unit)
-            words = f"is {lean} for this {partner}: it runs {off} {side} what is usual, at {show(value)}"
-        case "daily":
-            words = f"is {lean} for this time of day: {show(value)}, where about {band} is usual"
-        case "stays_high" | "stays_low":
-            way, mark = ("come down to", "low_mark") if view.name == "stays_high" else ("risen to", "high_mark")
-            since = time - score
-            words = (
-                f"has not {way} {show(motion[mark])} for {duration(score)}; it usually does within {duration(usual)}"
-            )
-        case "jump":
-            words = f"{rose} by {amount(score, unit)} at once, to {show(value)}; it seldom moves {amount(usual, unit)}"
-        case "shift":
-            words = f"{rose} unusually fast, to {show(value)}: {amount(score, unit)} {side} its average of {lately}"
-        case "cycling":
-            words = f"cycles every {duration(1 / score)}, where it seldom takes under {duration(1 / max(usual, 1e-9))}"
-        case "rough":
-            words = f"is unusually restless: it moves {amount(score, unit)} a reading, seldom {amount(usual, unit)}"
-        case "noise":
-            words = (
-                f"varies much {'more' if view.sign > 0 else 'less'} than usual, around {show(motion['averages'][3])}"
-            )
-        case "vae4as":
-            words = f"at {show(value)} does not fit the pattern that this sensor was trained on"
-        case _:
-            words = f"is moving in a way that it has not before, now at {show(value)}"
-    outside = ranged and not low <= value <= high
-    return Finding(words, value, (low, high) if outside else None, since)
+def _speaker(channel: Any) -> int:
+    """Of the views that fire, the clearest. If none of them can say what is wrong, a clear one that nearly fires."""
+    views = channel["views"]
+    strength, clear = episodes.evidence(channel, views["scores"]), _CLARITY > 0
+    if not (clear & (strength >= 1)).any():
+        near = clear & (strength > 0.7) & (views["scores"] > views["usual"])
+        return int((strength * near if near.any() else strength).argmax())
+    index = int((_RANKS * (strength >= 1)).argmax())
+    level = HIGH if TABLE[index].sign > 0 else LOW
+    at_any_hour = BY_CLOCK[index] and views["scores"][level] > views["edge"][level]
+    return level if at_any_hour else index
 
 
 def limit(channel: Any, unit: str) -> Finding:
-    value, least, most = float(channel["motion"]["averages"][0]), float(channel["min"]), float(channel["max"])
+    value, checks = float(channel["signal"]["value"]), channel["checks"]
+    least, most = float(checks["min"]), float(checks["max"])
     side, bound = ("above", most) if value > most else ("below", least)
     words = f"is {amount(value, unit, abs(value - bound))}, {side} its limit of {bound:.12g} {unit}".rstrip()
     expected = (least if math.isfinite(least) else None, most if math.isfinite(most) else None)
-    return Finding(words, value, expected, float(channel["time"]))
+    return Finding("limit", words, value, expected, float(channel["signal"]["time"]))
 
 
 def failed_reads(channel: Any) -> Finding:
-    words = f"cannot be read: the last {channel['failed_reads']} reads failed; check the probe and its wiring"
-    return Finding(words, None, None, float(channel["failed_since"]))
+    checks = channel["checks"]
+    words = f"cannot be read: the last {checks['failed_reads']} reads failed; check the probe and its wiring"
+    return Finding("fault", words, None, None, float(checks["failed_since"]))
 
 
 def silence(since: float, now: float, period: float) -> Finding:
     habit = f"; it usually reports every {duration(period)}" if period else ""
-    return Finding(f"has sent nothing for {duration(now - since)}{habit}", None, None, since)
+    return Finding("silent", f"has sent nothing for {duration(now - since)}{habit}", None, None, since)
 
 
-def detectors(channels: Any, running: tuple[str, ...], over_episode: bool = False) -> dict[str, float]:
+def by_detector(channels: Any, running: tuple[str, ...], which: str = "scores") -> dict[str, float]:
     """The strongest evidence that each running detector has in any of the channels: now, or at its peak."""
-    scores = [channel["episode"]["peaks"] if over_episode else channel["scores"] for channel in channels]
-    strengths = np.max(list(map(episodes.evidence, channels, scores)), axis=0)
-    strongest = np.zeros(len(views.DETECTORS))
-    np.maximum.at(strongest, views.DETECTOR_OF, np.minimum(strengths, 1e6))
-    return {name: round(float(strongest[views.DETECTORS.index(name)]), 2) for name in running}
+    strengths = np.max([episodes.evidence(channel, channel["views"][which]) for channel in channels], axis=0)
+    strongest = np.zeros(len(DETECTORS))
+    np.maximum.at(strongest, DETECTOR_OF, np.minimum(strengths, 1e6))
+    return {name: round(float(strongest[DETECTORS.index(name)]), 2) for name in running}
 
 
 def blame(channel: Any) -> float:
@@ -159,5 +87,5 @@ def blame(channel: Any) -> float:
 
     A partner's disagreement shows on both sides, so what a channel shows on its own counts first.
     """
-    strength = episodes.evidence(channel, channel["scores"])
-    return float(strength[~_SHARED].max() + min(strength.max(), 1))
+    strength = episodes.evidence(channel, channel["views"]["scores"])
+    return float(strength[~BY_PARTNER].max() + min(strength.max(), 1))

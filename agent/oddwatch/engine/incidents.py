@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from oddwatch.common.text import duration
 from oddwatch.engine.explain import Finding
-from oddwatch.protocol.alerts import Alert, Kind, Reason, moment
+from oddwatch.protocol.alerts import Alert, Reason, moment
 
 Trouble = Literal["anomaly", "limit", "fault", "silent"]  # a sensor has at most one open incident of each
 
@@ -21,7 +21,7 @@ class Incident(Struct):
     confirmed: bool = False
     dismissed: bool = False
     adapted: bool = False  # some channel did not recover, but was taken as the new normal
-    peaks: dict[str, bytes] = {}  # how unusual each channel got, in case it is called a false alarm
+    peaks: dict[str, dict[str, float]] = {}  # by channel and view, in case it is called a false alarm
 
     def note(self, evidence: dict[str, float]) -> None:
         """Later alerts carry the strongest evidence that each detector has had."""
@@ -40,7 +40,6 @@ class Incidents(Struct):
     def begin(
         self,
         trouble: Trouble,
-        kind: Kind,
         channel: str | None,
         finding: Finding,
         evidence: dict[str, float],
@@ -63,8 +62,8 @@ class Incidents(Struct):
             sensor=self.sensor,
             channels=tuple(names),
             state="raised",
-            kind=kind,
-            severity="critical" if kind == "limit" else "warning",
+            kind=finding.kind,
+            severity="critical" if trouble == "limit" else "warning",
             time=moment(now),
             since=moment(min(finding.since, now)),
             message=self._about(channel, finding.words),
@@ -139,6 +138,18 @@ class Incidents(Struct):
         """The incident with this id or, given none, the latest."""
         known = [*self.past, *(incident for incident in self.open.values() if incident.announced)]
         return next((incident for incident in reversed(known) if incident_id in (None, incident.alert.id)), None)
+
+    def like(self, alert: Alert) -> Incident | None:
+        """The latest incident of the same kind that had begun by the time of this alert, and lasted into its own."""
+        for incident in reversed([*self.past, *self.open.values()]):
+            own = incident.alert
+            if (
+                own.kind == alert.kind
+                and own.since <= alert.time
+                and (own.state != "cleared" or own.time >= alert.since)
+            ):
+                return incident
+        return None
 
     def _about(self, channel: str | None, words: str) -> str:
         if channel is None or channel == "value":

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from oddwatch.common.readings import Floats, Readings
 from oddwatch.detectors.models import ModelFiles, Models
-from oddwatch.engine.memory import NO_MODEL_SCORES
+from oddwatch.detectors.signal import MODELS
+from oddwatch.engine.learning import NO_MODEL_SCORES
 
 
 class Networks:
@@ -24,7 +25,7 @@ class Networks:
     def score(self, readings: Readings) -> Floats:
         """[reading, channel, network] for the readings' channels."""
         if self.models is None:  # a failed one's last score must not stand
-            return np.full((*readings.values.shape, 2), -np.inf) if self.error else NO_MODEL_SCORES
+            return np.full((*readings.values.shape, len(MODELS)), -np.inf) if self.error else NO_MODEL_SCORES
         try:
             scores = self.models.score(readings.with_channels(self._channels))
         except Exception as error:
@@ -32,7 +33,7 @@ class Networks:
             return self.score(readings)
         if readings.channels == self._channels:
             return scores
-        placed = np.full((*readings.values.shape, 2), np.nan)
+        placed = np.full((*readings.values.shape, len(MODELS)), np.nan)
         for column, name in enumerate(self._channels):
             if name in readings.channels:
                 placed[:, readings.channels.index(name)] = scores[:, column]

@@ -5,14 +5,12 @@ from typing import Any
 import numpy as np
 
 from oddwatch.common.readings import Floats
-from oddwatch.detectors.motion import DISAGREEMENT
 from oddwatch.detectors.profile import BINS
-from oddwatch.detectors.views import LEVEL, NO_SCORE, named
+from oddwatch.engine.calibration import forget_views
+from oddwatch.engine.views import BY_PARTNER, detectors_of
 
 FIRST_REVIEW = 256  # rows
 CLOSE = 0.6  # the share of a channel's variance that a partner must explain
-
-_VIEWS = named("partner")
 
 
 def review(sensor: Any, channels: Any, products: Floats) -> None:
@@ -30,28 +28,26 @@ def review(sensor: Any, channels: Any, products: Floats) -> None:
             if not channel["episode"]["open"]:
                 _choose(channel, channels, shares)
     products[:] = 0
-    channels["origin"] = channels["calibration"]["centre"][:, LEVEL]
+    channels["pairing"]["origin"] = channels["signal"]["middle"]
     sensor["pairings"], sensor["review_at"] = 0, sensor["readings"] + max(sensor["readings"] // 2, FIRST_REVIEW)
 
 
 def _choose(channel: Any, channels: Any, shares: Floats) -> None:
-    current, best = int(channel["partner"]), int(shares.argmax())
+    pairing = channel["pairing"]
+    current, best = int(pairing["partner"]), int(shares.argmax())
     if current >= 0 and shares[current] > CLOSE / 2 and 1 - shares[best] > (1 - shares[current]) / 4:
         best = current  # a new partner must be much better, since all is learned again
     elif shares[best] < CLOSE:
         best = -1
-    usual = channels[best]["calibration"]["usual"]
-    low, width = -usual[LEVEL + 1], usual[LEVEL] + usual[LEVEL + 1]
+    low, width = channels[best]["signal"]["low"], channels[best]["signal"]["high"] - channels[best]["signal"]["low"]
     if not width > 0:
         best = -1
-    first, last = (np.array([low, low + width]) - channel["partner_low"]) * channel["partner_scale"]
+    first, last = (np.array([low, low + width]) - pairing["low"]) * pairing["scale"]
     if best == current and (best < 0 or (first >= 0 and last < BINS and last - first > BINS / 4)):
         return
-    channel["partner"] = best
+    pairing["partner"] = best
     if best >= 0:  # the bins reach past the usual range, and no edge falls on its round ends
-        channel["partner_low"], channel["partner_scale"] = low - 0.2317 * width, BINS / (1.4811 * width)
-    channel["paired"]["counts"] = channel["motion"]["averages"][DISAGREEMENT] = 0
-    calibration = channel["calibration"]
-    calibration["peaks"][_VIEWS] = calibration["block"][_VIEWS] = NO_SCORE
-    calibration["bar"][_VIEWS] = calibration["edge"][_VIEWS] = np.inf
-    calibration["accepted_until"][_VIEWS] = 0
+        pairing["low"], pairing["scale"] = low - 0.2317 * width, BINS / (1.4811 * width)
+    for name in detectors_of(BY_PARTNER):
+        channel["detectors"][name] = 0
+    forget_views(channel["views"], BY_PARTNER)

@@ -1,42 +1,39 @@
-"""One sensor: runs the kernel over its readings, and hands over the news at each row where that stops."""
+"""One sensor: runs the kernel over its readings, and hands over the events at each row where that stops."""
+
+import contextlib
 
 import msgspec
 import numpy as np
 
+from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats, Readings
 from oddwatch.common.rules import Rules, SensorRules
-from oddwatch.detectors.views import NETWORKS
-from oddwatch.engine import explain
+from oddwatch.engine import explain, snapshot
 from oddwatch.engine.incidents import Incidents
-from oddwatch.engine.memory import NO_TRACE, Memory, Saved
+from oddwatch.engine.learning import NO_TRACE, Learning
 from oddwatch.engine.networks import Networks, fingerprint
 from oddwatch.engine.responder import Responder
+from oddwatch.engine.snapshot import EVERYTHING, FACTS_VERSION, Facts, Learned, Snapshot
 from oddwatch.engine.trained import Trained
+from oddwatch.engine.views import NETWORKS
 from oddwatch.protocol.alerts import Alert, SensorStatus, moment
 
 _NO_ROWS = np.ones(0, bool)
 
 
-class Snapshot(msgspec.Struct):
-    memory: Saved
-    incidents: Incidents
-    dismissed: dict[str, bytes]
-    models_key: str
-    models: bytes
-
-
 class Sensor:
     def __init__(self, node: str, name: str, rules: Rules, trained: Trained) -> None:
-        self.memory = Memory(rules.sensors.get(name, SensorRules()), rules.sensitivity)
-        self.responder = Responder(self.memory, Incidents(node, name))
-        self.networks = Networks(None)
+        self.incidents = Incidents(node, name)
+        self.networks = Networks(trained.models)
         self.heard_at: float | None = None  # the first tick after its latest reading
-        self._trained: Trained | None = None
-        self.install(trained)
+        self.first_time = np.inf
+        self.lacking: frozenset[str] = frozenset()  # detectors whose stored learning did not fit
+        self._rules, self._trained = rules, trained
+        self.learning = self._new_learning()
 
     @property
-    def incidents(self) -> Incidents:
-        return self.responder.incidents
+    def responder(self) -> Responder:
+        return Responder(self.learning, self.incidents)
 
     def install(self, trained: Trained) -> None:
         if trained is self._trained:
@@ -44,15 +41,20 @@ class Sensor:
         self._trained = trained
         if fingerprint(trained.models) != self.networks.key:
             self.networks = Networks(trained.models)
-            self.memory.forget_models()
-        self.memory.tune(trained.tuning, self.networks.models is not None)
+            self.learning.forget_models()
+        self.learning.tune(trained.tuning, self.networks.models is not None)
 
     def align(self, readings: Readings) -> Readings:
         """The readings as the kernel takes them: contiguous, with a column for each channel ever seen."""
-        if readings.channels != self.memory.names:
-            if new := [name for name in readings.channels if name not in self.memory.names]:
-                self.memory.add_channels(new)
-            readings = readings.with_channels(self.memory.names)
+        if readings.values.shape != (len(readings.times), len(readings.channels)) or readings.times.ndim != 1:
+            raise OddwatchError(f"The readings of {readings.sensor!r} need a row a time and a column a channel.")
+        if readings.channels != self.learning.names:
+            if len(set(readings.channels)) < len(readings.channels):
+                raise OddwatchError(f"Two channels of {readings.sensor!r} have the same name.")
+            self.first_time = min(self.first_time, float(readings.times.min(initial=np.inf)))
+            if new := [name for name in readings.channels if name not in self.learning.names]:
+                self.learning.add_channels(new)
+            readings = readings.with_channels(self.learning.names)
         times, values = _plain(readings.times), _plain(readings.values)
         if times is readings.times and values is readings.values:
             return readings
@@ -72,66 +74,97 @@ class Sensor:
         model_scores = self.networks.score(readings)
         healthy, row = np.ones(rows, bool) if self.networks.models else _NO_ROWS, 0
         while row < rows:
-            start, row = row, self.memory.scan(readings, model_scores, trace, row)
+            start, row = row, self.learning.scan(readings, model_scores, trace, row)
             if incidents.open:
                 healthy[start:row] = False
-            if self.memory.has_news():
+            if self.learning.has_events():
                 alerts += self.responder.act(live)
                 healthy[row - 1 : row] &= not incidents.open
         self.networks.track_drift(healthy)
         return alerts
 
     def tick(self, now: float) -> list[Alert]:
-        sensor = self.memory.sensor
+        sensor = self.learning.sensor
         if self.heard_at is None or now < self.heard_at:
             self.heard_at = now
         elif now - self.heard_at > sensor["silent_after"] and "silent" not in self.incidents.open:
-            self.incidents.begin(
-                "silent", "silent", None, explain.silence(self.heard_at, now, sensor["period"]), {}, now
-            )
+            self.incidents.begin("silent", None, explain.silence(self.heard_at, now, sensor["period"]), {}, now)
         return self.incidents.announce(now) if self.incidents.open else []
 
     def status(self) -> SensorStatus:
-        memory, incidents, models = self.memory, self.incidents, self.networks.models
-        unread = (memory.channels["motion"]["count"] == 0) & (memory.channels["failed_reads"] > 0)
-        notices = [f"{memory.names[column]} has only ever reported failed reads" for column in np.flatnonzero(unread)]
+        learning, incidents, models = self.learning, self.incidents, self.networks.models
+        unread = (learning.channels["signal"]["count"] == 0) & (learning.channels["checks"]["failed_reads"] > 0)
+        notices = [f"{learning.names[column]} has only ever reported failed reads" for column in np.flatnonzero(unread)]
+        if self.lacking:
+            notices.append("some of its learning was missing, and is being learned again from its history")
         if self.networks.error:
             notices.append(f"its models are set aside: {self.networks.error}")
         if models and models.request == "rebuild":
             notices.append("it has drifted from what its models were trained on; retraining is requested")
         return SensorStatus(
             sensor=incidents.sensor,
-            channels=memory.names,
-            readings=int(memory.sensor["readings"]),
-            last_time=moment(float(memory.sensor["time"])) if memory.sensor["readings"] else None,
-            learning=round(memory.learning(), 2),
-            detectors=tuple(name for name in memory.detectors if models or name not in NETWORKS),
+            channels=learning.names,
+            readings=int(learning.sensor["readings"]),
+            last_time=moment(float(learning.sensor["time"])) if learning.sensor["readings"] else None,
+            learning=round(learning.progress(), 2),
+            detectors=tuple(name for name in learning.detectors if models or name not in NETWORKS),
             incidents=tuple(incident.alert for incident in incidents.open.values() if incident.announced),
             snoozed_until=moment(incidents.snoozed_until) if incidents.snoozed_until else None,
             notices=tuple(notices),
         )
 
     def shift_clock(self, seconds: float) -> None:
-        self.memory.sensor["excused"] = 1
-        episode = self.memory.channels["episode"]
+        self.learning.sensor["excused"] = 1
+        episode = self.learning.channels["episode"]
         for times in (episode["since"], episode["opened_at"], episode["deadline"], episode["past_starts"]):
             times += seconds
-        self.memory.channels["changed_at"] += seconds
         self.heard_at = None if self.heard_at is None else self.heard_at + seconds
         self.incidents.snoozed_until += seconds if self.incidents.snoozed_until else 0
 
     def snapshot(self) -> Snapshot:
+        facts = Facts(FACTS_VERSION, self.learning.names, self.first_time, self.incidents)
         models = self.networks.models.snapshot() if self.networks.models else b""
-        return Snapshot(self.memory.save(), self.incidents, self.responder.dismissed, self.networks.key, models)
+        learned = snapshot.save(self.learning, self.lacking, self.networks.key, models)
+        return Snapshot(msgspec.msgpack.encode(facts), msgspec.msgpack.encode(learned))
 
-    def restore(self, snapshot: Snapshot) -> None:
-        self.memory.restore(snapshot.memory)
-        self.responder.incidents = msgspec.structs.replace(snapshot.incidents, node=self.incidents.node)
-        self.responder.dismissed = snapshot.dismissed
-        if snapshot.models_key != self.networks.key:
-            self.memory.forget_models()
-        elif self.networks.models and snapshot.models:
-            self.networks.models.restore(snapshot.models)
+    def restore(self, stored: Snapshot) -> None:
+        """Take the facts, and of the learning what fits. Either may be damaged without the other."""
+        channels: tuple[str, ...] = ()
+        self.first_time = -np.inf
+        with contextlib.suppress(ValueError):
+            facts = msgspec.msgpack.decode(stored.facts, type=Facts)
+            self.incidents = msgspec.structs.replace(facts.incidents, node=self.incidents.node)
+            self.first_time, channels = facts.first_time, facts.channels
+        try:
+            learned = msgspec.msgpack.decode(stored.learning, type=Learned)
+            if learned.channels != channels:  # without its facts, nothing says which of its episodes were told of
+                raise ValueError("it does not go with the facts")
+            self.lacking = snapshot.load(learned, self.learning)
+            if learned.models_key != self.networks.key:
+                self.learning.forget_models()
+            elif self.networks.models and learned.models:
+                self.networks.models.restore(learned.models)
+        except (ValueError, OddwatchError):
+            self.lacking, self.learning = EVERYTHING, self._new_learning()
+            self.learning.add_channels(list(channels))
+            self.responder.resume_checks()
+
+    def replace_learning(self, learning: Learning, networks: Networks) -> None:
+        """Take over a copy's learning. The checks of limits and failed reads go on as they were."""
+        earlier, self.learning = self.learning, learning
+        if missing := [name for name in earlier.names if name not in learning.names]:
+            learning.add_channels(missing)
+        for name, channel in zip(earlier.names, earlier.channels, strict=True):
+            learning.channels[learning.names.index(name)]["checks"] = channel["checks"]
+        if networks.key == self.networks.key:
+            self.networks = networks
+        else:
+            learning.forget_models()
+        learning.tune(self._trained.tuning, self.networks.models is not None)
+
+    def _new_learning(self) -> Learning:
+        rules = self._rules.sensors.get(self.incidents.sensor, SensorRules())
+        return Learning(rules, self._rules.sensitivity, self._trained.tuning, self.networks.models is not None)
 
 
 def _plain(array: Floats) -> Floats:

@@ -11,7 +11,7 @@ from pathlib import Path
 from oddwatch.common.errors import OddwatchError
 
 FILE = "state.db"
-FORMAT = 1
+FORMAT = 2
 FAILURES = (OSError, sqlite3.Error, UnicodeDecodeError)  # the last, when a message quotes a damaged schema
 
 SCHEMA = f"""
@@ -51,14 +51,16 @@ def in_use(folder: Path) -> bool:
 def open_to_write(folder: Path) -> sqlite3.Connection:
     database = _connect(folder, "mode=rwc")
     try:
-        new = _format(database, folder) == 0
+        found = _format(database, folder)
         database.execute("PRAGMA journal_mode = WAL")
         # Commits are rare, so all can be FULL: nothing that was published or pulled is undone by a power cut.
         database.execute("PRAGMA synchronous = FULL")
         database.execute("PRAGMA secure_delete = OFF")  # some builds would write dropped history again, as zeros
         database.execute("PRAGMA journal_size_limit = 4194304")
-        if new:
+        if not found:
             database.executescript(SCHEMA)
+        elif found < FORMAT:  # the tables are the same, and each checkpoint is migrated as it is read
+            database.execute(f"PRAGMA user_version = {FORMAT}")
     except BaseException:
         database.close()
         raise

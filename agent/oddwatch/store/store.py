@@ -72,6 +72,10 @@ class Store:
     def get(self, key: str) -> bytes | None:
         return self._notes.get(key)
 
+    def names(self, prefix: str) -> list[str]:
+        """The rest of each note's key that has this prefix."""
+        return [key.removeprefix(prefix) for key, body in self._notes.items() if body and str(key).startswith(prefix)]
+
     def get_json(self, key: str, kind: type[T]) -> T | None:
         """None also for a damaged note. SQLite has no checksums, and no note is worth failing to start for."""
         try:
@@ -80,7 +84,8 @@ class Store:
             return None
 
     def put(self, key: str, body: bytes) -> None:
-        if self._notes.get(key) != body:
+        """An empty body removes the note."""
+        if self._notes.get(key, b"") != body:
             self._notes[key] = body
             self._changed_notes.add(key)
 
@@ -106,10 +111,12 @@ class Store:
         self._checkpoints[sensor] = Checkpoint(self.last_id["history"], body)
 
     def checkpointed(self) -> list[str]:
-        return [sensor for (sensor,) in self._query("SELECT sensor FROM checkpoints")]
+        return [sensor for (sensor,) in self._query("SELECT sensor FROM checkpoints WHERE typeof(sensor) = 'text'")]
 
     def checkpoint(self, sensor: str) -> Checkpoint | None:
-        found = self._query(f"SELECT chunk, {BODY} FROM checkpoints WHERE sensor = ?", sensor)
+        found = self._query(
+            f"SELECT CAST(coalesce(chunk, 0) AS INTEGER), {BODY} FROM checkpoints WHERE sensor = ?", sensor
+        )
         return Checkpoint(*found[0]) if found else None
 
     def commit(self, urgent: bool = False) -> bool:
@@ -184,6 +191,8 @@ class Store:
             connection.execute("BEGIN IMMEDIATE")
             notes = [(key, self._notes[key]) for key in self._changed_notes]
             connection.executemany("REPLACE INTO notes VALUES (?, ?)", notes)
+            emptied = [(key,) for key, body in notes if not body]
+            connection.executemany("DELETE FROM notes WHERE key = ?", emptied)
             checkpoints = [(sensor, *checkpoint) for sensor, checkpoint in self._checkpoints.items()]
             connection.executemany("REPLACE INTO checkpoints VALUES (?, ?, ?)", checkpoints)
             self._make_room(connection)
@@ -195,6 +204,8 @@ class Store:
         if self.problem:
             log.info("Recording in %s has resumed.", self.folder)
         self.problem = None
+        for (key,) in emptied:
+            del self._notes[key]
         self._changed_notes.clear()
         self._checkpoints.clear()
         self._rows = {name: deque() for name in LOGS}

@@ -15,8 +15,9 @@ from oddwatch.detectors import cheb_ma as device_cheb_ma
 from oddwatch.detectors import vae4as as device_vae4as
 from oddwatch.detectors.models import ModelFiles, ModelSpec
 from oddwatch.detectors.runtime import Graph, Singles
+from oddwatch.detectors.signal import DAY
 from oddwatch.detectors.steps import WINDOW, Grid, Stepper, Steps, smooth
-from oddwatch.detectors.vae4as import CLOCK, DAY, FEATURES, features, vectors
+from oddwatch.detectors.vae4as import CLOCK, FEATURES, features, vectors
 from oddwatch_export.networks import calibration, cheb_ma, faults, graphs, vae4as
 from oddwatch_export.networks.grid import fit_grid, why_left_out, why_patchy
 

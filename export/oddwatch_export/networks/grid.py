@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from oddwatch.common.readings import Floats, Readings
+from oddwatch.detectors.signal import DAY
 from oddwatch.detectors.steps import Grid, Scaling, Stepper
-from oddwatch.detectors.vae4as import DAY
 
 FEWEST_READINGS = 200
 MOST_CHANNELS = 64

@@ -100,16 +100,22 @@ def test_a_channel_that_appears_later_leaves_the_others_learning_alone():
 
 
 @pytest.mark.parametrize("damage", [lambda blob: blob[:-9], lambda blob: b"", lambda blob: blob.replace(b"level", b"")])
-def test_a_damaged_snapshot_is_refused_and_changes_nothing(damage):
-    engine = Engine("node")
-    engine.feed(series(noise(300)))
+def test_damaged_learning_is_left_out_and_the_open_incident_stays(damage):
+    engine, values = Engine("node"), noise(300)
+    values[250:] += 5
+    alerts = engine.feed(series(values))
     snapshot = engine.snapshot("tank")
-    with pytest.raises(OddwatchError, match="damaged"):
-        engine.restore("tank", damage(snapshot))
-    assert engine.snapshot("tank") == snapshot
+    engine.restore("tank", snapshot._replace(learning=damage(snapshot.learning)))
+    assert (engine.lacking(), engine.status()[0].incidents) == (["tank"], tuple(alerts))
+
+
+@pytest.mark.parametrize(("channels", "shape"), [(("a", "a"), (5, 2)), (("a", "b"), (5, 1)), (("a",), (4, 1))])
+def test_readings_of_the_wrong_shape_are_refused(channels, shape):
+    with pytest.raises(OddwatchError, match=r"same name|a column a channel"):
+        Engine("node").feed(Readings("tank", channels, np.arange(5.0), np.zeros(shape)))
 
 
 def test_a_channel_takes_at_most_48_kb():
     engine = Engine("node")
     engine.feed(series(noise(20_000, columns=8), channels=tuple("abcdefgh")))
-    assert len(engine.snapshot("tank")) / 8 <= 48_000
+    assert len(engine.snapshot("tank").learning) / 8 <= 48_000

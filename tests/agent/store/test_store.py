@@ -80,7 +80,7 @@ def test_a_newer_format_is_refused_and_left_alone(open_store):
     store = open_store()
     store.close()
     with contextlib.closing(sqlite3.connect(store.folder / "state.db")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     before = (store.folder / "state.db").read_bytes()
     with pytest.raises(OddwatchError, match="newer oddwatch"):
         open_store()

@@ -3,8 +3,8 @@
 from typing import Any
 
 from oddwatch.common.jit import step
-from oddwatch.engine import state
-from oddwatch.engine.state import DAY
+from oddwatch.detectors.signal import DAY
+from oddwatch.engine import layout
 
 GAPS_TO_LEARN = 20
 GAPS_TO_SILENCE = 5  # times the longest gap
@@ -24,7 +24,7 @@ def time_gap(sensor: Any, time: float) -> None:
         sensor.first_time = time if sensor.readings == 1 else sensor.first_time + gap
         return
     if gap > sensor.silent_after:
-        sensor.news |= state.GAP
+        sensor.events |= layout.GAP
         sensor.gap_from, sensor.gap_noticed = before, before + sensor.silent_after
         gap = sensor.silent_after / 2
     sensor.period += (gap - sensor.period) / min(sensor.readings - 1, 256)
@@ -40,25 +40,27 @@ def time_gap(sensor: Any, time: float) -> None:
 
 @step
 def failed_read(channel: Any, time: float) -> None:
-    if not channel.failed_reads:
-        channel.failed_since = time
-    channel.failed_reads += 1
-    if channel.failing:
-        channel.failing = GOOD_READS
-    elif channel.failed_reads >= FAILED_READS and channel.motion.count:  # a field that is always null is not a probe
-        channel.failing = GOOD_READS
-        channel.news |= state.FAILING
+    checks = channel.checks
+    if not checks.failed_reads:
+        checks.failed_since = time
+    checks.failed_reads += 1
+    if checks.failing:
+        checks.failing = GOOD_READS
+    elif checks.failed_reads >= FAILED_READS and channel.signal.count:  # a field that is always null is not a probe
+        checks.failing = GOOD_READS
+        channel.events |= layout.FAILING
 
 
 @step
 def good_read(channel: Any, value: float) -> None:
-    channel.failed_reads = 0
-    if channel.failing:
-        channel.failing -= 1
-        channel.news |= 0 if channel.failing else state.READING_AGAIN
-    if value < channel.min or value > channel.max:
-        channel.news |= 0 if channel.past_limit else state.PAST_LIMIT
-        channel.past_limit = GOOD_READS
-    elif channel.past_limit:
-        channel.past_limit -= 1
-        channel.news |= 0 if channel.past_limit else state.WITHIN_LIMIT
+    checks = channel.checks
+    checks.failed_reads = 0
+    if checks.failing:
+        checks.failing -= 1
+        channel.events |= 0 if checks.failing else layout.READING_AGAIN
+    if value < checks.min or value > checks.max:
+        channel.events |= 0 if checks.past_limit else layout.PAST_LIMIT
+        checks.past_limit = GOOD_READS
+    elif checks.past_limit:
+        checks.past_limit -= 1
+        channel.events |= 0 if checks.past_limit else layout.WITHIN_LIMIT

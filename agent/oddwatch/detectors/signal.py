@@ -1,0 +1,80 @@
+"""What every detector may know of a channel: its latest reading, its averages, its pace and its usual range."""
+
+from typing import Any
+
+import numpy as np
+
+from oddwatch.common.jit import step
+
+DAY = 86_400.0
+LARGEST = 1e100  # squares of larger values would overflow
+VALUE_SPANS = (1, 4, 16, 64, 256)
+STEP_SPANS = (8, 128)
+AVERAGE_SPANS = np.array([*VALUE_SPANS, *STEP_SPANS])
+STEPS = len(VALUE_SPANS)  # where the averages of the size of its steps begin
+CONSTANT = 192  # readings with no change
+MODELS = ("vae4as", "cheb_ma")
+
+SIGNAL = np.dtype(
+    [
+        # The latest reading.
+        ("time", "f8"),
+        ("value", "f8"),
+        ("change", "f8"),
+        ("seconds", "f8"),  # that it stands for; at least one, so that jitter in a fast stream is not a rhythm
+        ("after_gap", "i8"),  # readings are missing before it, so how the value got here is unknown
+        ("unusual_for", "i8"),  # readings in the open episode; 0 if there is none
+        ("learning", "i8"),  # it may be taken as healthy
+        ("partner_place", "f8"),  # its partner's value, in bins of that channel's range; NaN if there is none
+        ("model_scores", "f8", len(MODELS)),  # NaN unless a model has a new score
+        # All readings so far.
+        ("count", "i8"),
+        ("changes", "i8"),
+        ("age", "f8"),  # seconds
+        ("period", "f8"),
+        ("jitter", "f8"),  # how far gaps lie from the period, on average
+        ("averages", "f8", len(AVERAGE_SPANS)),
+        ("resolution", "f8"),  # the smallest step seen; 0 until the value has changed
+        ("step", "f8"),  # about the median of its recent changes
+        ("cycle", "f8"),  # seconds, if a detector has found that it repeats regularly
+        # Its healthy readings, as of the last calibration.
+        ("history", "i8"),  # readings
+        ("low", "f8"),
+        ("high", "f8"),
+        ("middle", "f8"),
+        ("typical_low", "f8"),  # what its short average reaches in half of all stretches
+        ("typical_high", "f8"),
+    ],
+    align=True,
+)
+
+
+@step
+def advance(signal: Any, time: float, value: float, longest_gap: float) -> None:
+    """Take in a reading. A gap past `longest_gap` is an outage, and counts as one period."""
+    gap, share = time - signal.time, 1 / min(max(signal.count, 1), 256)
+    signal.seconds = max(gap if signal.count and 0 <= gap <= longest_gap else signal.period, 1.0)
+    signal.period += (signal.seconds - signal.period) * share
+    signal.jitter += (abs(signal.seconds - signal.period) - signal.jitter) * share
+    signal.age += signal.seconds
+    signal.change = value - signal.value if signal.count and not signal.after_gap else 0.0
+    signal.time, signal.value = time, value
+    signal.count += 1
+
+    size, youth = abs(signal.change), 1 / signal.count
+    signal.averages[0] = value
+    for i in range(1, len(AVERAGE_SPANS)):
+        signal.averages[i] += ((value if i < STEPS else size) - signal.averages[i]) * max(1 / AVERAGE_SPANS[i], youth)
+    if size:
+        _note_change(signal, size)
+
+
+@step
+def _note_change(signal: Any, size: float) -> None:
+    signal.changes += 1
+    signal.resolution = min(size, signal.resolution) if signal.changes > 1 else size
+    if signal.changes == 1 and signal.count > CONSTANT:
+        # Nothing says how coarse the channel is, but a step of over a tenth of its value is not rounding.
+        signal.resolution = min(size, max(abs(signal.value), size) / 10)
+    pace = 1 + max(1 / 128, 2 / signal.changes)
+    signal.step = min(max(size, signal.step / pace), signal.step * pace) if signal.changes > 2 else signal.resolution
