@@ -24,6 +24,8 @@ forget_views(_NEW_CHANNEL["views"], slice(None))
 
 
 class Learning:
+    tables: Floats  # a row for each channel, with the state of detectors whose size depends on tuning
+
     def __init__(self, rules: SensorRules, sensitivity: float, tuning: Tuning, with_networks: bool) -> None:
         self.rules, self.tuning = rules, tuning
         self._sensitivity, self._with_networks = sensitivity * rules.sensitivity, with_networks
@@ -133,7 +135,7 @@ class Learning:
                 start, new = len(self._new_table), detector.state(getattr(self.tuning, detector.name))
                 self._new_table = np.append(self._new_table, new)
                 self._places[detector.name] = slice(start, len(self._new_table))
-        self.tables: Floats = np.tile(self._new_table, (len(self.names), 1))
+        self.tables = np.tile(self._new_table, (len(self.names), 1))
 
     def _hold(self, channel_bytes: Any) -> None:
         self.channel_bytes, self._flat_bytes = channel_bytes, channel_bytes.ravel()
