@@ -1,4 +1,4 @@
-"""The OeSNN kernel against River's HalfSpaceTrees, per reading, in one run. Needs `pip install river`."""
+"""The paper's OeSNN against River's HalfSpaceTrees, per reading, in one run. Needs `pip install river`."""
 
 import time
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from river.anomaly import HalfSpaceTrees
 
-from oddwatch.detectors import oesnn
+from oddwatch_export.benchmark import paper_oesnn as oesnn
 
 VALUES = 0.5 + 0.3 * np.sin(np.arange(1_000_000) / 40) + np.random.default_rng(0).normal(0, 0.05, 1_000_000)
 ROWS = [{"value": value} for value in VALUES[:20_000].tolist()]

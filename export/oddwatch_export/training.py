@@ -102,7 +102,7 @@ def _restrain(trained: Trained, history: Readings, healthy: Mask, notes: list[st
     allowed = np.count_nonzero(healthy[waking_rows(without, history)])
     for gain in MODEL_GAINS:
         gains = trained.tuning.gains | (dict.fromkeys(NETWORKS, gain) if gain < 1 else {})
-        restrained = replace(trained, tuning=Tuning(oesnn=trained.tuning.oesnn, gains=gains))
+        restrained = replace(trained, tuning=Tuning(gains=gains))
         alerts = _replay(history, restrained)
         if np.count_nonzero(healthy[waking_rows(alerts, history)]) <= allowed:
             caution = f", at {gain:g} of their sensitivity so as to stay quiet on this history" if gain < 1 else ""

@@ -1,4 +1,4 @@
-"""The physics of three machines, healthy and broken."""
+"""The physics of four machines, healthy and broken."""
 
 import math
 import random
@@ -159,4 +159,22 @@ class Motor(Machine):
         return math.hypot(rotor, knocks), speed, current, 22 + 0.3 * daylight(time) + self.warming
 
 
-MACHINES: dict[str, type[Machine]] = {"cold_room": ColdRoom, "pump": Pump, "motor": Motor}
+class Fan(Machine):
+    """A ventilation fan that a timer runs fast by day and slowly at night, logged every quarter of an hour."""
+
+    period = 900.0
+    channels: ClassVar = {"speed": Instrument("rpm", 0, 1.0), "vibration": Instrument("mm/s", 2, 0.04)}
+    effects: ClassVar = {
+        "bearing_wear": Effect("a bearing wears, and shakes 4% more with each day", ("vibration",)),
+        "drift": Effect("dust settles on the blades and it shakes a little more", ("vibration",), is_fault=False),
+    }
+
+    wear = 1.0
+
+    def step(self, time: float, seconds: float, level: Mapping[str, float]) -> tuple[float, ...]:
+        self.wear = self.wear * 1.04 ** (level["bearing_wear"] * seconds / DAY) if level["bearing_wear"] else 1.0
+        speed = 1400.0 if daylight(time) > -0.3 else 900.0
+        return speed, (speed / 1000) ** 2 * self.wear * (1 + 0.05 * level["drift"])
+
+
+MACHINES: dict[str, type[Machine]] = {"cold_room": ColdRoom, "pump": Pump, "motor": Motor, "fan": Fan}

@@ -39,6 +39,7 @@ def test_the_devices_half_raises_and_clears_and_leaves_nothing(demo, tmp_path):
     process = demo("--device-only")
     assert process.wait(300) == 0
     assert tells(process.output, "door open", "RAISED[^\n]*cold_room", "shut", "CLEARED[^\n]*cold_room", "half alone")
+    assert tells(process.output, "begins to wear", "than it was|times what it was", "replaced", "CLEARED[^\n]*fan")
     assert not left_behind(process, tmp_path)
 
 

@@ -111,7 +111,7 @@ def test_the_agent_starts_from_a_spoilt_disk_with_its_learning(
     assert node.wait_for_report(agent)["by_name"]["tank"]["readings"] == learned + 30
 
 
-def test_a_damaged_checkpoint_closes_its_incident_and_a_damaged_database_is_set_aside(start_agent, tank, port):
+def test_a_damaged_checkpoint_keeps_its_incident_and_a_damaged_database_is_set_aside(start_agent, tank, port):
     agent = start_agent(*tank)
     port.wait_for_reader()
     node.write(port, 10, level=150)
@@ -121,8 +121,8 @@ def test_a_damaged_checkpoint_closes_its_incident_and_a_damaged_database_is_set_
         database.execute("UPDATE checkpoints SET body = substr(body, 1, 99)")
     agent.start().wait_for_output("is watching")
     agent.stop()
-    raised, cleared = node.alerts(agent)
-    assert (cleared["id"], cleared["state"]) == (raised["id"], "cleared")
+    (raised,) = node.alerts(agent)
+    assert [one["id"] for one in node.report(agent)["by_name"]["tank"]["incidents"]] == [raised["id"]]
 
     (agent.state / "state.db").write_bytes(garbage := random.Random(0).randbytes(20_000))
     node.wait_for_problem(agent.start(), "damaged-1.db")

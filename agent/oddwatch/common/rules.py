@@ -7,6 +7,7 @@ class ChannelRules(Struct, frozen=True, kw_only=True):
     unit: str = ""
     min: float | None = None
     max: float | None = None
+    watch: bool | None = None  # true: even if it behaves like a total or an angle
 
 
 class SensorRules(Struct, frozen=True, kw_only=True):

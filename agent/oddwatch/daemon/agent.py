@@ -74,7 +74,7 @@ class Agent:
     def publish(self, topic: str, payload: bytes, *, qos: int = 1, retain: bool = False) -> bool:
         return self.link is not None and self.link.publish(topic, payload, qos=qos, retain=retain)
 
-    def resume(self) -> None:
+    def resume(self, last_run: Config) -> None:
         """Restore the last run's state, and score the readings that were recorded after it was saved."""
         self.engine.tick(self.now())  # after a first tick the engine detects silence by ticks, not by gaps in history
         self.checkpoints.restore()
@@ -92,6 +92,7 @@ class Agent:
             known.update(incident.id for incident in sensor.incidents)
         known.update(alert.id for alert in alerts)
         lost = [alert for alert in self.open_incidents.values() if not known & {alert.id, alert.sensor}]
+        alerts += self.engine.close_orphans(self.sensor_table.unwatched(last_run.sensors), self.now())
         self.save(alerts=[*map(self._give_up, lost), *alerts])
         if self.checkpoints.unsaved:
             self.checkpoints.begin_sweep()
@@ -109,6 +110,12 @@ class Agent:
                 )
             self.save(*done)
             self.status_changed()
+
+    def expect_sensors(self, listened: float) -> None:
+        """`listened` is the seconds for which every source has been up."""
+        for name, allowed in self.sensor_table.never_heard(listened).items():
+            self.engine.expect(name, self.now() - listened, allowed)
+            self.sensor_table.add(name, TrackedSensor(heard=self.sensor_table.age))
 
     def take(self, batches: Iterable[Readings]) -> None:
         if alerts := [alert for readings in batches for alert in self._score(readings)]:
@@ -266,14 +273,15 @@ class Agent:
 def open_agent(config: Config, for_command: bool = False) -> Iterator[Agent]:
     """Open the agent from its saved state, and save it again at the end."""
     with contextlib.closing(Store(config.state, config.disk_mb * 10**6)) as store:
+        last_run = store.get_json("config", Config) or Config()
         if for_command:
-            config = _as_last_run(config, store)
+            config = _as_last_run(config, last_run)
             store.most_bytes = config.disk_mb * 10**6
         warm_up()
         agent = Agent(config, store)
         if not for_command:  # saved only after the services have accepted the config
             store.put("config", msgspec.json.encode({name: getattr(config, name) for name in REMEMBERED}))
-        agent.resume()
+        agent.resume(last_run)
         yield agent
         agent.put_report()
         agent.checkpoints.sweep_now()
@@ -294,8 +302,8 @@ def run_command(config: Config, command: str, payload: bytes) -> bytes:
                 os.lchown(path, owner.st_uid, owner.st_gid)
 
 
-def _as_last_run(config: Config, store: Store) -> Config:
+def _as_last_run(config: Config, last: Config) -> Config:
     """Fill in the last run's settings, because a command gets only the state folder but needs the name and limits."""
-    last, defaults = store.get_json("config", Config) or Config(), Config()
+    defaults = Config()
     unset = [name for name in REMEMBERED if getattr(config, name) == getattr(defaults, name)]
     return msgspec.structs.replace(config, broker=None, **{name: getattr(last, name) for name in unset})

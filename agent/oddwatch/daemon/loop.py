@@ -58,6 +58,7 @@ class Loop:
         self.republished = {port.port for port in config.serial if port.republish}
         self.problem_log = ProblemLog()
         self.ticked_at = self.pinged_at = self.reported_at = time.monotonic()
+        self.listened = 0.0  # seconds
         self.set_aside: Path | None = None
         self.uplink = Uplink(agent, config.broker, sources.wake) if config.broker else None
         agent.waker, agent.problems = sources.wake, self.problems
@@ -147,6 +148,9 @@ class Loop:
                 thread.excuse()
         elif mqtt and not mqtt.up:
             unheard = [sensor for sensor in agent.sensor_table.sensors if agent.decoder.port_of(sensor) is None]
+        else:
+            self.listened += elapsed
+            agent.expect_sensors(self.listened)
         agent.engine.excuse(unheard, now)
         agent.sensor_table.excuse(unheard, elapsed)
         alerts = self.outage.update(not mqtt or mqtt.up, mqtt.problem if mqtt else None, min(elapsed, STALL), now)

@@ -10,6 +10,7 @@ from oddwatch.decode import naming, settings
 
 ESTABLISHED = 100  # readings, after which a sensor cannot be evicted
 ALL_CHANNELS_BY = 20  # readings, by which a sensor is expected to have shown all its channels
+FIRST_READING = 3600.0  # seconds that a sensor in the config has for it, unless `silent_after` is set
 MOST_REFUSED = 20_000  # sensors without room whose readings are counted
 
 
@@ -67,6 +68,25 @@ class SensorTable:
         """Sensors silent for `forget_after_days`, except those that the config names."""
         long_ago = self.age - 86_400 * self._config.forget_after_days
         return [name for name, tracked in self.sensors.items() if tracked.heard < long_ago and name not in self._named]
+
+    def never_heard(self, listened: float) -> dict[str, float]:
+        """The config's sensors that have had their time for a first reading, each with that time."""
+        wanted = ((name, one) for name, one in self._config.sensors.items() if one.watch is not False)
+        allowed = {name: one.silent_after or FIRST_READING for name, one in wanted if name not in self.sensors}
+        return {name: seconds for name, seconds in allowed.items() if listened > seconds}
+
+    def unwatched(self, last_run: settings.Sensors) -> list[str]:
+        """Sensors that the config has switched off, or whose readings it now gives to another name."""
+        sensors = self._config.sensors
+
+        def is_off(name: str) -> bool:
+            if name not in sensors:
+                was_named = name in last_run and last_run[name].origins not in ((), name)
+                return was_named or naming.destination(name, sensors).sensor != name
+            channels = sensors[name].channels.values()
+            return sensors[name].watch is False and not any(one.is_asked_for for one in channels)
+
+        return [name for name in self.sensors if is_off(name)]
 
     def unmatched_settings(self) -> list[str]:
         """Problems for channels that the config names but the sensor has not sent."""

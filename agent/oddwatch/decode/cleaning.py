@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oddwatch.common.readings import ABSENT, FAILED, Floats
+from oddwatch.common.readings import FAILED, Floats
 from oddwatch.decode.limits import LARGEST
 from oddwatch.decode.naming import Channel
+from oddwatch.decode.rates import Rate
 
 # The Arduino library for the DS18B20 gives these, in °C and °F, when the probe does not answer.
 DISCONNECTED = (-127.0, -196.6)
@@ -24,7 +25,7 @@ class Cleaner:
 
     def __init__(self) -> None:
         self._goes_low: set[str] = set()
-        self._totals: dict[str, tuple[float, float]] = {}
+        self._totals: dict[str, Rate] = {}
 
     def mark_disconnected(self, channels: Sequence[Channel], values: Floats) -> None:
         """-127 is a failed read, unless the channel has shown that it goes lower than a probe can."""
@@ -39,20 +40,11 @@ class Cleaner:
                     self._goes_low.add(name)
 
     def take_rates(self, channels: Sequence[Channel], times: Floats, values: Floats) -> None:
-        """Replace totals by their growth per hour. A total that fell was reset, which says nothing of the rate."""
+        """Replace totals by their growth per hour."""
         for column, channel in enumerate(channels):
             if channel.rate:
-                rows = np.flatnonzero(np.isfinite(values[:, column]))
-                then, before = self._totals.get(channel.name, (-np.inf, ABSENT))
-                totals = values[rows, column]
-                values[rows, column] = ABSENT
-                later = np.diff(times[rows], prepend=then) > 0
-                rows, totals = rows[later], totals[later]
-                if len(rows):
-                    with np.errstate(over="ignore"):
-                        rates = 3600 * np.diff(totals, prepend=before) / np.diff(times[rows], prepend=then)
-                    values[rows, column] = np.where(rates >= 0, rates, ABSENT)
-                    self._totals[channel.name] = (times[rows[-1]], totals[-1])
+                rate = self._totals.get(channel.name) or self._totals.setdefault(channel.name, Rate())
+                values[:, column] = list(map(rate.take, times.tolist(), values[:, column].tolist()))
 
     def restart_rates(self) -> None:
         self._totals.clear()

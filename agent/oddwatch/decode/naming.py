@@ -37,7 +37,7 @@ class Destination:
         return Channel(name, self._why(ChannelSettings(), why))
 
     def _why(self, channel: ChannelSettings, default: str | None) -> str | None:
-        if channel.watch or (channel.watch is None and (channel.rate or (channel.min, channel.max) != (None, None))):
+        if channel.is_asked_for:
             return None
         return SWITCHED_OFF if False in (channel.watch, self.settings.watch) else default
 

@@ -19,6 +19,10 @@ class ChannelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     watch: bool | None = None  # by default, limits or a rate switch it on and otherwise its name decides
     rate: bool = False  # watch the growth per hour in place of the running total
 
+    @property
+    def is_asked_for(self) -> bool:
+        return bool(self.watch or (self.watch is None and (self.rate or (self.min, self.max) != (None, None))))
+
     def __post_init__(self) -> None:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError(f"min ({self.min:g}) is above max ({self.max:g}); swap them")
@@ -44,7 +48,10 @@ def rules(sensors: Sensors, sensitivity: float = 1.0) -> Rules:
             name: SensorRules(
                 sensitivity=sensor.sensitivity,
                 silent_after=sensor.silent_after,
-                channels={key: ChannelRules(unit=c.unit, min=c.min, max=c.max) for key, c in sensor.channels.items()},
+                channels={
+                    key: ChannelRules(unit=c.unit, min=c.min, max=c.max, watch=c.watch)
+                    for key, c in sensor.channels.items()
+                },
             )
             for name, sensor in sensors.items()
         },

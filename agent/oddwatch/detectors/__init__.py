@@ -10,6 +10,7 @@ _FILES = (
     "rhythm",
     "daily",
     "partner",
+    "wear",
     "novelty",
     "oesnn",
     "vae4as",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from oddwatch.common.jit import step
 from oddwatch.common.readings import Floats
 from oddwatch.common.text import amount, number
+from oddwatch.detectors.signal import DAY
 
 NO_SCORE = -np.inf
 NOT_READY = np.inf  # from `review`: the view may not fire yet
@@ -17,22 +18,24 @@ START_AGAIN = -1.0  # from `review`: the view's past scores no longer compare wi
 
 
 class Measure(Enum):
-    """What a view's score is. The first three are in the channel's unit."""
+    """What a view's score is. The first four are in the channel's unit."""
 
     VALUE = auto()  # the channel's value, or an average of it
     DEPARTURE = auto()  # how far the value is from what is usual in its context
     MOVEMENT = auto()  # how far or how oddly it has moved
+    SHAPE = auto()  # how far its course is from all that it remembers; one that it knows well speaks for it
     RATIO = auto()  # anything about its movement that has no unit
     DURATION = auto()  # how long it has gone without doing something
+    WEAR = auto()  # how far it has crept from a baseline, scaled so that 1 is the bar
     MODEL = auto()  # a trained model's error, scaled so that 1 is the peak of healthy history
 
 
-class Context(Enum):
-    """What a view's score depends on, besides the channel."""
+class Context(IntEnum):
+    """What a view's score depends on, besides the channel. Its detector keeps that place of `signal.states`."""
 
-    NONE = auto()
-    CLOCK = auto()
-    PARTNER = auto()
+    NONE = 0
+    CLOCK = 1
+    PARTNER = 2
 
 
 class Caution(NamedTuple):
@@ -40,7 +43,7 @@ class Caution(NamedTuple):
 
     base: float = 1.0
     spread: float = 3.5
-    wander: float = 0.5
+    wander: float = 0.75
     youth: float = 1.5
     unexplored: float = 36.0
     crowd: float = 0.0
@@ -60,6 +63,7 @@ class View(NamedTuple):
     echo: int = 1  # the calm readings after which it has forgotten an episode
     learns_faults: bool = False  # it gets used to whatever lasts, so it tells what is new and not what is still wrong
     caution: Caution = Caution()
+    patience: float = DAY  # seconds for which what it sees must stop growing to be the new normal; infinite for never
 
     def both_ways(self) -> tuple["View", "View"]:
         return self._replace(sign=1), self._replace(sign=-1)
@@ -75,6 +79,7 @@ class Sighting(NamedTuple):
     signal: Any
     unit: str
     partner: str
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
     @property
     def value(self) -> float:
@@ -126,9 +131,8 @@ class Detector:
     name: str
     version: int  # raise it when the state or the views change, and what was stored is learned again from history
     views: tuple[View, ...]
-    # Its state for one channel: a record that starts as zeros. If its size depends on tuning, a function instead, from
-    # the field of `Tuning` that has the detector's name to an array of floats.
-    state: np.dtype[np.void] | Callable[[Any], Floats] = field(default=np.dtype([("unused", "f8")]))
+    # Its state for one channel: a record that starts as zeros.
+    state: np.dtype[np.void] = field(default=np.dtype([("unused", "f8")]))
     # observe(own, signal, scores), a kernel step: take in the signal's latest reading, and write a score for each view.
     observe: Callable[[Any, Any, Floats], None]
     # review(own, signal, usual, least), a kernel step run whenever bars are set: given each view's usual peak, it may

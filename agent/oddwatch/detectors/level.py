@@ -4,10 +4,11 @@ from typing import Any
 
 from oddwatch.common.jit import step
 from oddwatch.common.readings import Floats
-from oddwatch.detectors.detector import Detector, Measure, Sighting, View, Words
+from oddwatch.detectors.detector import Caution, Detector, Measure, Sighting, View, Words
 from oddwatch.detectors.signal import STEPS, VALUE_SPANS
 
 MARGINS = {16: 0.55, 64: 1.3, 256: 1.3}
+CAUTION = Caution(wander=1.05, unexplored=32.0)
 
 
 @step
@@ -31,7 +32,7 @@ DETECTOR = Detector(
         side
         for span in VALUE_SPANS
         for side in View(
-            "level", Measure.VALUE, span, MARGINS.get(span, 1.0), clarity=9, echo=128 if span > 64 else 1
+            "level", Measure.VALUE, span, MARGINS.get(span, 1.0), clarity=9, caution=CAUTION, echo=max(span // 2, 1)
         ).both_ways()
     ),
     observe=observe,

@@ -10,7 +10,8 @@ import numpy as np
 
 from oddwatch.common.jit import step
 from oddwatch.common.readings import Floats
-from oddwatch.detectors.detector import NO_SCORE, Caution, Detector, Measure, View
+from oddwatch.common.text import duration
+from oddwatch.detectors.detector import NO_SCORE, Caution, Detector, Measure, Sighting, View, Words
 from oddwatch.detectors.signal import STEPS
 
 SIZE = 4  # the first of the moving averages
@@ -86,8 +87,20 @@ def _add(own: Any) -> None:
                 own.spacing, own.closest = squared, i
 
 
+def say(seen: Sighting) -> Words:
+    """The state is new because of how the channel came to its value or, if it has hardly moved, because of where."""
+    _, _, recent, earlier = seen.signal["averages"][:SIZE]
+    before, span = (recent, 16) if abs(seen.value - recent) > abs(recent - earlier) else (earlier, 64)
+    now, lately = seen.show(seen.value, before), duration(span * seen.signal["period"])
+    if abs(seen.value - before) < seen.score:
+        return Words(f"has stayed near {now} for about {lately}, which it has not done before")
+    way = "risen" if seen.value > before else "fallen"
+    course = f"has {way} to {now} from about {seen.show(before, seen.value)} over the last {lately}"
+    return Words(f"{course}, which it has not done before")
+
+
 # Its peaks hold past faults too, so on a quiet channel that reports slowly it needs no margin at all.
-CAUTION = Caution(base=0.0, spread=0.0, wander=4.0, youth=0.0, unexplored=0.0, crowd=0.55, speed=1.6)
+CAUTION = Caution(base=0.0, spread=0.0, wander=4.85, youth=0.0, unexplored=6.0, crowd=0.55, speed=1.8)
 
 DETECTOR = Detector(
     name="novelty",
@@ -96,4 +109,5 @@ DETECTOR = Detector(
     state=STATE,
     observe=observe,
     review=review,
+    say=say,
 )

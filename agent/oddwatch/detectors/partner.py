@@ -9,9 +9,11 @@ from oddwatch.common.readings import Floats
 from oddwatch.detectors import profile
 from oddwatch.detectors.detector import Context, Detector, Measure, Sighting, View, Words, both_ways
 from oddwatch.detectors.profile import BINS, PROFILE
+from oddwatch.detectors.signal import UNKNOWN_STATE, band
 
 NOW, LATELY = 0, 2
 SPAN = 32
+PARTNER = int(Context.PARTNER)
 
 STATE = np.dtype([("profile", PROFILE), ("average", "f8")])
 
@@ -23,8 +25,12 @@ def observe(own: Any, signal: Any, scores: Floats) -> None:
         off = profile.departure(own.profile, int(signal.partner_place), 1, False, signal.value, 8.0)
         if signal.learning:
             profile.learn(own.profile, int(signal.partner_place), signal.value, max(signal.history / 8, 32.0))
+    signal.states[PARTNER] = UNKNOWN_STATE
     if not np.isnan(off):
-        own.average += (off - own.average) / SPAN
+        expected = own.profile.means[int(signal.partner_place)]
+        signal.states[PARTNER] = band(signal, expected)
+        if max(expected, signal.value) > signal.rest_mark:  # a rest says nothing of how it runs
+            own.average += (off - own.average) / SPAN
     both_ways(scores, NOW, off)
     both_ways(scores, LATELY, np.nan if np.isnan(signal.partner_place) else own.average)
 
@@ -35,10 +41,13 @@ def review(own: Any, signal: Any, usual: Floats, least: Floats) -> None:
 
 
 def say(seen: Sighting) -> Words:
-    if seen.view.span == 1:
-        return profile.say(seen, seen.own["profile"], seen.partner)
+    profile_now = seen.own["profile"]
+    if seen.view.span == 1 or seen.view.sign * seen.value > seen.view.sign * profile.edge(seen, profile_now):
+        return profile.say(seen, profile_now, seen.partner)
     off = f"{seen.size(seen.score)} {seen.side} what is usual"
-    return Words(f"is {seen.lean} for this {seen.partner}: it has averaged {off} lately, at {seen.show(seen.value)}")
+    return Words(
+        f"is {seen.lean} for this {seen.partner}: it has averaged {off} lately, and is at {seen.show(seen.value)}"
+    )
 
 
 DETECTOR = Detector(

@@ -9,7 +9,9 @@ from oddwatch.detectors.detector import Sighting, Words
 
 BINS = 48
 
-PROFILE = np.dtype([("means", "f8", BINS), ("counts", "f8", BINS), ("low", "f8"), ("high", "f8")], align=True)
+PROFILE = np.dtype(
+    [("means", "f8", BINS), ("spreads", "f8", BINS), ("counts", "f8", BINS), ("low", "f8"), ("high", "f8")], align=True
+)
 
 
 @step
@@ -29,11 +31,20 @@ def departure(profile: Any, place: int, reach: int, wraps: bool, value: float, l
 @step
 def learn(profile: Any, place: int, value: float, memory: float) -> None:
     profile.counts[place] += 1
-    profile.means[place] += (value - profile.means[place]) / min(profile.counts[place], memory)
+    share = 1 / min(profile.counts[place], memory)
+    profile.means[place] += (value - profile.means[place]) * share
+    profile.spreads[place] += (abs(value - profile.means[place]) - profile.spreads[place]) * share
+
+
+def edge(seen: Sighting, profile: Any) -> float:
+    """The end of what is usual in the present context, on the view's side."""
+    return float(
+        profile["high"] + max(seen.usual[1], 0) if seen.view.sign > 0 else profile["low"] + min(seen.usual[0], 0)
+    )
 
 
 def say(seen: Sighting, profile: Any, context: str) -> Words:
-    """For a view of the latest reading's departure."""
+    """Compares the latest reading with what is usual."""
     usual = float(profile["low"] + min(seen.usual[0], 0)), float(profile["high"] + max(seen.usual[1], 0))
     shown, band = seen.show(seen.value, *usual), seen.band(*usual, seen.value)
     return Words(f"is {seen.lean} for this {context}: {shown}, where about {band} is usual", expected=usual)

@@ -1,4 +1,4 @@
-"""When a channel moves: how long since it changed, was high and was low, and how long its cycles take."""
+"""When a channel moves: how long since it changed, rested, was high and was low, and how long its cycles take."""
 
 from typing import Any
 
@@ -8,8 +8,9 @@ from oddwatch.common.jit import step
 from oddwatch.common.readings import Floats
 from oddwatch.common.text import duration
 from oddwatch.detectors.detector import NO_SCORE, NOT_READY, START_AGAIN, Detector, Measure, Sighting, View, Words
+from oddwatch.detectors.signal import DAY
 
-STUCK, STAYS_HIGH, STAYS_LOW, CYCLING = range(4)
+STUCK, STAYS_HIGH, STAYS_LOW, CYCLING, RUNS = range(5)
 MARKS = 0.45  # of the way from the middle to the typical extremes
 CYCLES = 8  # that must fit into the history
 SHORTEST_STALL = 20  # readings
@@ -22,7 +23,8 @@ STATE = np.dtype(
         ("is_high", "i8"),
         ("unchanged", "i8"),  # readings
         ("unchanged_seconds", "f8"),
-        ("since_high", "f8"),  # seconds, as are the next three
+        ("since_rest", "f8"),  # seconds, as are the next four
+        ("since_high", "f8"),
         ("since_low", "f8"),
         ("this_cycle", "f8"),
         ("cycle", "f8"),
@@ -36,7 +38,16 @@ def observe(own: Any, signal: Any, scores: Floats) -> None:
     own.unchanged = 0 if signal.change else own.unchanged + 1
     own.unchanged_seconds = 0.0 if signal.change else own.unchanged_seconds + signal.seconds
     # Readings and seconds both count, so that neither a faster nor a sparser reporter looks stuck.
-    scores[STUCK] = np.sqrt(own.unchanged * own.unchanged_seconds) if signal.changes else NO_SCORE
+    scores[STUCK] = (
+        np.sqrt(own.unchanged * min(own.unchanged_seconds, 2 * own.unchanged * signal.period))
+        if signal.changes
+        else NO_SCORE
+    )
+    if signal.value <= signal.rest_mark and signal.age > 4 * DAY:  # a rest is judged by the time of day from then on
+        scores[STUCK] = min(scores[STUCK], 0.0)
+    rests = signal.rest_mark > -np.inf
+    own.since_rest = own.since_rest + signal.seconds if rests and signal.value > signal.rest_mark else 0.0
+    scores[RUNS] = own.since_rest if rests else NO_SCORE
     if own.high_mark <= own.low_mark:
         scores[STAYS_HIGH] = scores[STAYS_LOW] = scores[CYCLING] = NO_SCORE
         return
@@ -64,6 +75,11 @@ def review(own: Any, signal: Any, usual: Floats, least: Floats) -> None:
     least[STUCK] = SHORTEST_STALL * np.sqrt(signal.period)
     repeated = CYCLES * max(usual[STAYS_HIGH], usual[STAYS_LOW]) < signal.age
     least[STAYS_HIGH] = least[STAYS_LOW] = 3 * SHORTEST_STALL * signal.period if repeated else NOT_READY
+    least[RUNS] = (
+        3 * SHORTEST_STALL * signal.period
+        if 0 < CYCLES * usual[RUNS] < signal.age and signal.age > 2 * DAY
+        else NOT_READY
+    )
     if signal.history and _place_marks(own, signal):
         least[STAYS_HIGH] = least[STAYS_LOW] = least[CYCLING] = START_AGAIN
 
@@ -90,6 +106,11 @@ def say(seen: Sighting) -> Words:
     if seen.view.name == "cycling":
         quickest = duration(1 / max(usual, 1e-9))
         return Words(f"cycles every {duration(1 / seen.score)}, where it seldom takes under {quickest}")
+    if seen.view.name == "runs":
+        text = f"has not come to rest at {seen.show(seen.signal['low'])} for {duration(seen.score)}"
+        return Words(
+            f"{text}, and is at {seen.show(seen.value)}; it usually does within {duration(usual)}", lasted=seen.score
+        )
     way, mark = ("come down to", "low_mark") if seen.view.name == "stays_high" else ("risen to", "high_mark")
     text = f"has not {way} {seen.show(seen.own[mark])} for {duration(seen.score)}"
     return Words(f"{text}; it usually does within {duration(usual)}", lasted=seen.score)
@@ -99,10 +120,11 @@ DETECTOR = Detector(
     name="rhythm",
     version=1,
     views=(
-        View("stuck", Measure.DURATION, 1, 1.9, clarity=10),
-        View("stays_high", Measure.DURATION, 1, 2.0, clarity=6),
-        View("stays_low", Measure.DURATION, 1, 2.8, clarity=6),
-        View("cycling", Measure.RATIO, 128, clarity=4),
+        View("stuck", Measure.DURATION, 1, 3.0, clarity=10, patience=np.inf),
+        View("stays_high", Measure.DURATION, 1, 3.5, clarity=6),
+        View("stays_low", Measure.DURATION, 1, 3.5, clarity=6),
+        View("cycling", Measure.RATIO, 128, 1.7, clarity=4),
+        View("runs", Measure.DURATION, 1, 3.5, clarity=6, patience=np.inf),
     ),
     state=STATE,
     observe=observe,

@@ -13,6 +13,9 @@ STEP_SPANS = (8, 128)
 AVERAGE_SPANS = np.array([*VALUE_SPANS, *STEP_SPANS])
 STEPS = len(VALUE_SPANS)  # where the averages of the size of its steps begin
 CONSTANT = 192  # readings with no change
+CONTEXTS = 3  # see `detector.Context`
+STATES = 8  # bands of a channel's range
+UNKNOWN_STATE = -1
 MODELS = ("vae4as", "cheb_ma")
 
 SIGNAL = np.dtype(
@@ -24,6 +27,9 @@ SIGNAL = np.dtype(
         ("seconds", "f8"),  # that it stands for; at least one, so that jitter in a fast stream is not a rhythm
         ("after_gap", "i8"),  # readings are missing before it, so how the value got here is unknown
         ("unusual_for", "i8"),  # readings in the open episode; 0 if there is none
+        ("passing", "i8"),  # the open episode is young or came suddenly, so it is no wear
+        ("excused", "i8"),  # the latest episode is over, and was faint or has been accepted
+        ("states", "i8", CONTEXTS),  # whether it runs, and the band in which each other context expects it
         ("learning", "i8"),  # it may be taken as healthy
         ("partner_place", "f8"),  # its partner's value, in bins of that channel's range; NaN if there is none
         ("model_scores", "f8", len(MODELS)),  # NaN unless a model has a new score
@@ -37,11 +43,14 @@ SIGNAL = np.dtype(
         ("resolution", "f8"),  # the smallest step seen; 0 until the value has changed
         ("step", "f8"),  # about the median of its recent changes
         ("cycle", "f8"),  # seconds, if a detector has found that it repeats regularly
+        ("noise", "f8"),  # the lesser of two changes in a row, on average: a switch or a ramp is no noise
+        ("pairings", "i8"),  # how often it has had a new partner
         # Its healthy readings, as of the last calibration.
         ("history", "i8"),  # readings
         ("low", "f8"),
         ("high", "f8"),
         ("middle", "f8"),
+        ("rest_mark", "f8"),  # at or under this it is at rest; minus infinity if it does not rest
         ("typical_low", "f8"),  # what its short average reaches in half of all stretches
         ("typical_high", "f8"),
     ],
@@ -57,16 +66,29 @@ def advance(signal: Any, time: float, value: float, longest_gap: float) -> None:
     signal.period += (signal.seconds - signal.period) * share
     signal.jitter += (abs(signal.seconds - signal.period) - signal.jitter) * share
     signal.age += signal.seconds
+    earlier = abs(signal.change)
     signal.change = value - signal.value if signal.count and not signal.after_gap else 0.0
     signal.time, signal.value = time, value
     signal.count += 1
 
+    signal.states[0] = value > signal.rest_mark
     size, youth = abs(signal.change), 1 / signal.count
     signal.averages[0] = value
+    # A sensor that reports on change sends most readings while it moves, so a value counts for as long as it stood.
+    weight = min(signal.seconds / signal.period, 8.0)
     for i in range(1, len(AVERAGE_SPANS)):
-        signal.averages[i] += ((value if i < STEPS else size) - signal.averages[i]) * max(1 / AVERAGE_SPANS[i], youth)
+        share = max((weight if 1 < i < STEPS else 1.0) / AVERAGE_SPANS[i], youth)
+        signal.averages[i] += ((value if i < STEPS else size) - signal.averages[i]) * share
+    if signal.learning:
+        signal.noise += (min(size, earlier) - signal.noise) / min(signal.count, 1024)
     if size:
         _note_change(signal, size)
+
+
+@step
+def band(signal: Any, value: float) -> int:
+    place = STATES * (value - signal.low) / (signal.high - signal.low)
+    return UNKNOWN_STATE if np.isnan(place) else int(min(max(place, 0), STATES - 1))
 
 
 @step

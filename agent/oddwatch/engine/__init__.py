@@ -13,6 +13,7 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats, Readings
 from oddwatch.common.rules import Rules
 from oddwatch.detectors import steps
+from oddwatch.engine import silences, verdicts
 from oddwatch.engine.relearning import Relearning
 from oddwatch.engine.sensor import Sensor
 from oddwatch.engine.snapshot import Snapshot
@@ -73,13 +74,13 @@ class Engine:
     def tick(self, now: float) -> list[Alert]:
         """Notice silent sensors. Call it about once a second; without it, gaps in the times stand for silence."""
         self._live = True
-        return [alert for sensor in self._sensors.values() for alert in sensor.tick(now)]
+        return silences.tick(self._sensors, now)
 
     def excuse(self, sensors: Iterable[str], now: float) -> None:
         """These sensors could not be heard until now, so their silence counts from here."""
         for name in sensors:
             if sensor := self._sensors.get(name):
-                sensor.heard_at, sensor.learning.sensor["excused"] = now, 1
+                sensor.excuse(now)
 
     def shift_clock(self, seconds: float) -> None:
         for sensor in self._sensors.values():
@@ -99,7 +100,7 @@ class Engine:
                 sensor.incidents.snoozed_until = float(now) + feedback.seconds if feedback.seconds else 0.0
                 return Outcome(name, None, sensor.incidents.announce(now))
             if incident:
-                alerts = sensor.responder.answer(incident, feedback.action, now)
+                alerts = verdicts.answer(sensor.learning, sensor.incidents, incident, feedback.action, now)
                 return Outcome(name, incident.alert, alerts)
         missing = f"incident {feedback.id!r}" if feedback.id else f"incident on {feedback.sensor!r}"
         raise OddwatchError(f"There is no recent {missing}. `oddwatch status` lists the open ones.")
@@ -135,18 +136,25 @@ class Engine:
         """The sensors that were restored without all their learning."""
         return [name for name, sensor in self._sensors.items() if sensor.lacking]
 
-    def relearning(self, sensor: str, verdicts: Iterable[Answered]) -> Relearning:
-        return Relearning(self._sensors[sensor], self._new_sensor(sensor), verdicts)
+    def relearning(self, sensor: str, answers: Iterable[Answered]) -> Relearning:
+        return Relearning(self._sensors[sensor], self._new_sensor(sensor), answers)
 
     def forget(self, sensor: str, now: float) -> list[Alert]:
         """Drop a sensor, and clear its open incidents."""
-        if sensor not in self._sensors:
-            return []
-        incidents = self._sensors.pop(sensor).incidents
-        cleared = [
-            incidents.clear(trouble, "operator", "is no longer watched", None, now) for trouble in [*incidents.open]
+        return self._sensors.pop(sensor).retire(now) if sensor in self._sensors else []
+
+    def expect(self, name: str, since: float, allowed: float) -> None:
+        """Wait for a sensor that has never been heard, and call it silent if it is not within `allowed` seconds."""
+        sensor = self._sensor(name)
+        sensor.heard_at, sensor.learning.sensor["silent_after"] = since, allowed
+
+    def close_orphans(self, unwatched: Collection[str], now: float) -> list[Alert]:
+        """Close the incidents that a change of the config has left with no way to end. No learning is lost."""
+        return [
+            alert
+            for name, sensor in self._sensors.items()
+            for alert in (sensor.retire(now) if name in unwatched else sensor.close_orphans(now))
         ]
-        return [alert for alerts in cleared for alert in alerts]
 
     def _sensor(self, name: str) -> Sensor:
         if name not in self._sensors:
@@ -160,4 +168,5 @@ class Engine:
 def warm_up() -> None:
     """Compile or load the kernels now, rather than at the first reading."""
     jit.load(lambda: Engine("").feed(Readings("", ("value",), np.zeros(1), np.zeros((1, 1)))))
+    jit.load(lambda: Engine("")._sensor("").learning.due(0.0, 0.0))
     jit.load(steps.warm_up)

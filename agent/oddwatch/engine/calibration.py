@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from oddwatch.common.jit import step
-from oddwatch.common.readings import Floats
 from oddwatch.detectors.detector import NO_SCORE, START_AGAIN
 from oddwatch.detectors.signal import AVERAGE_SPANS, DAY, STEPS
 from oddwatch.engine.chain import review_all
@@ -21,6 +20,8 @@ from oddwatch.engine.views import (
     IN_UNITS,
     IS_LEVEL,
     IS_MODEL,
+    IS_SHAPE,
+    IS_WEAR,
     LEARNS_FAULTS,
     LOW,
     MARGINS,
@@ -34,10 +35,10 @@ from oddwatch.engine.views import (
 
 FIRST_BLOCK = 8  # readings
 WARM_UP = FIRST_BLOCK * BLOCKS // 2
-LONGEST_BLOCK = DAY  # past this, the oldest block is dropped instead
+LONGEST_BLOCK = 6 * DAY  # past this, the oldest block is dropped instead
 
-FAULTY_SHARE = 0.89  # a view whose peaks include faults takes one that is higher than this share of them as usual
-RECORD = 0.5  # of the way to the highest peak counts as usual too, within reason
+FAULTY_SHARE = 0.905  # a view whose peaks include faults takes one that is higher than this share of them as usual
+RECORD = 0.2  # of the way to the highest peak counts as usual too, within reason
 MARGIN = 0.4
 CROWD = 0.23  # a power of the number of channels
 WANDER_SPAN = 12.0  # readings; a channel wanders by the share of its variance that is left in an average this long,
@@ -45,9 +46,12 @@ WANDER_POWER = 1.75  # to this power
 UNEXPLORED_POWER = 1.7  # of the share of its range that is slow
 SLOW_PERIOD = 300.0  # seconds; a channel that reports faster has more chances of a false alert
 STEP_MARGIN = 2.0  # no margin is narrower than this many of the channel's ordinary steps
+LARGE = 1.0  # times the usual peak
 LAG = 4  # the latest blocks do not count for levels yet, or a slow ramp would carry its own bar along
 EDGE = 0.5  # of the margin: a view is calm again under this
-HEADROOM = 0.25  # over an accepted score
+REST_BAND = 0.015  # of its range, or more if it is noisy there
+RESTING = 0.2  # of its readings
+HEADROOM = 0.15  # over an accepted score
 
 
 @step
@@ -55,6 +59,16 @@ def evidence(views: Any, view: int, score: float) -> float:
     """0 at the centre and 1 at the bar."""
     reach = views.bar[view] - views.centre[view]
     return float(max(score - views.centre[view], 0.0) / reach) if reach > 0 else 0.0
+
+
+@step
+def size(channel: Any, view: int, score: float) -> float:
+    """Like evidence, but the margin for rare peaks does not make a large departure look small."""
+    views = channel.views
+    reach = LARGE * (views.usual[view] - views.centre[view]) + STEP_MARGIN * channel.signal.step
+    return max(
+        evidence(views, view, score), (score - views.centre[view]) / reach if IN_UNITS[view] and reach > 0 else 0.0
+    )
 
 
 @step
@@ -68,6 +82,7 @@ def weigh(channel: Any) -> None:
     calibration.weighed += 1
     calibration.slow += (value - calibration.slow) / min(calibration.weighed, WANDER_SPAN)
     share = 1 / min(calibration.weighed, 32 * calibration.block_size)
+    calibration.resting += ((value <= calibration.floor) - calibration.resting) * share
     calibration.mean += (value - calibration.mean) * share
     calibration.variance += ((value - calibration.mean) ** 2 - calibration.variance) * share
     calibration.slow_variance += ((calibration.slow - calibration.mean) ** 2 - calibration.slow_variance) * share
@@ -84,13 +99,13 @@ def learn(channel: Any) -> bool:
 
 
 @step
-def end_block(channel: Any, table: Floats) -> None:
+def end_block(channel: Any) -> None:
     calibration, views, peaks = channel.calibration, channel.views, channel.views.peaks
     for view in range(COUNT):
         peaks[calibration.blocks, view], views.block[view] = views.block[view], NO_SCORE
     calibration.blocks += 1
     calibration.filled = 0
-    calibrate(channel, table)
+    calibrate(channel)
     if calibration.blocks < BLOCKS:
         return
     merging = calibration.block_size * channel.signal.period < LONGEST_BLOCK
@@ -102,18 +117,19 @@ def end_block(channel: Any, table: Floats) -> None:
 
 
 @step
-def calibrate(channel: Any, table: Floats) -> None:
+def calibrate(channel: Any) -> None:
     calibration, views, signal = channel.calibration, channel.views, channel.signal
     for view in range(COUNT):
         _rank(channel, view)
     for view in range(COUNT):
         views.centre[view] = (views.typical[view] - views.typical[OTHER_SIDE[view]]) / 2
         views.least[view] = 0.0
-    if calibration.blocks >= 8:
+    if calibration.blocks >= 8 and views.seen[HIGH]:
         signal.history = calibration.blocks * calibration.block_size
         signal.low, signal.high, signal.middle = -views.usual[LOW], views.usual[HIGH], views.centre[SLOW_HIGH]
         signal.typical_low, signal.typical_high = -views.typical[SHORT_LOW], views.typical[SHORT_HIGH]
-    review_all(channel, table)
+        _find_rest(channel)
+    review_all(channel)
     for view in range(COUNT):
         if views.least[view] == START_AGAIN:
             views.seen[view], views.block[view] = 0.0, NO_SCORE
@@ -122,6 +138,17 @@ def calibrate(channel: Any, table: Floats) -> None:
         _set_bar(channel, view)
     if signal.history:
         _bound(channel)
+
+
+@step
+def _find_rest(channel: Any) -> None:
+    """A channel rests if it spends much of its time in a narrow band at the bottom of its range."""
+    calibration, signal = channel.calibration, channel.signal
+    width, noise = signal.high - signal.low, -channel.views.typical[LOW] - signal.low
+    calibration.floor = (
+        signal.low + min(max(6 * noise, REST_BAND * width), 5 * REST_BAND * width) if width > 0 else -np.inf
+    )
+    signal.rest_mark = calibration.floor if calibration.resting > RESTING else -np.inf
 
 
 @step
@@ -152,13 +179,20 @@ def _rank(channel: Any, view: int) -> None:
 def _set_bar(channel: Any, view: int) -> None:
     views, signal = channel.views, channel.signal
     centre, usual, leeway = views.centre[view], views.usual[view], views.leeway[view]
+    if IS_WEAR[view]:
+        views.bar[view], views.edge[view] = leeway, EDGE * leeway if leeway < np.inf else np.inf
+        return
     if IS_MODEL[view]:
         ready, peak = True, max(usual, 1.0)
         room = peak * MARGINS[view] * leeway
     else:
         ready = signal.history >= WARM_UP and signal.changes > 0
         ready &= views.seen[view] >= max(signal.history / 2, 2 * SPANS[view])
-        peak = usual if LEARNS_FAULTS[view] else usual + RECORD * min(views.record[view] - usual, (usual - centre) / 2)
+        peak = (
+            usual
+            if LEARNS_FAULTS[view] or IS_SHAPE[view]
+            else usual + RECORD * min(views.record[view] - usual, (usual - centre) / 2)
+        )
         room = margin(channel, view)
 
     floor = centre + views.least[view]

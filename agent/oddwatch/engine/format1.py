@@ -6,7 +6,6 @@ import msgspec
 import numpy as np
 
 from oddwatch.common.rules import SensorRules
-from oddwatch.detectors.oesnn import Settings
 from oddwatch.engine import snapshot
 from oddwatch.engine.incidents import Incidents
 from oddwatch.engine.learning import Learning
@@ -24,7 +23,7 @@ _KEYS = (
     *(f"partner partner {span} {sign}" for span in (1, 32) for sign in (1, -1)),
     *("novelty novelty 64 0", "oesnn oesnn 64 0", "vae4as vae4as 32 0", "cheb_ma cheb_ma 32 0"),
 )
-_DETECTORS = {key.split()[0] for key in _KEYS}
+_DETECTORS = {key.split()[0] for key in _KEYS if key in KEYS}
 _OLD, _NEW = np.array([(old, KEYS.index(key)) for old, key in enumerate(_KEYS) if key in KEYS]).T
 
 
@@ -70,10 +69,8 @@ _SENSOR = _record(
 
 class _Arrays(msgspec.Struct):
     names: tuple[str, ...]
-    settings: Settings
     sensor: bytes
     channels: bytes
-    oesnn_states: bytes
     products: bytes
 
 
@@ -89,11 +86,10 @@ def migrate(checkpoint: bytes) -> Snapshot:
     """Raises ValueError if it is damaged or of another format."""
     old = msgspec.msgpack.decode(checkpoint, type=_Checkpoint)
     names = old.memory.names
-    learning = Learning(SensorRules(), 1.0, Tuning(oesnn=old.memory.settings), bool(old.models_key))
+    learning = Learning(SensorRules(), 1.0, Tuning(), bool(old.models_key))
     learning.add_channels(list(names))
     _copy(learning.sensor_bytes.view(learning.sensor.dtype), np.frombuffer(old.memory.sensor, _SENSOR))
     learning.products[:] = np.frombuffer(old.memory.products).reshape(learning.products.shape)
-    learning.own_state("oesnn")[:] = np.frombuffer(old.memory.oesnn_states, np.uint8).reshape(len(names), -1)
     _copy_channels(learning.channels, np.frombuffer(old.memory.channels, _CHANNEL).reshape(len(names)))
     for name, peaks in old.dismissed.items():
         channel = learning.channels[names.index(name)]
@@ -101,9 +97,10 @@ def migrate(checkpoint: bytes) -> Snapshot:
     for column in range(len(names)):
         learning.recalibrate(column)
 
-    for incident in (*old.incidents["open"].values(), *old.incidents["past"]):
-        incident["peaks"] = {name: _by_key(peaks) for name, peaks in incident["peaks"].items()}
-    facts = Facts(FACTS_VERSION, names, float(learning.sensor["first_time"]), msgspec.convert(old.incidents, Incidents))
+    opened = [_incident(trouble, incident) for trouble, incident in old.incidents["open"].items()]
+    past = [_incident(None, incident) for incident in old.incidents["past"]]
+    incidents = msgspec.convert(old.incidents | {"open": opened, "past": past}, Incidents)
+    facts = Facts(FACTS_VERSION, names, float(learning.sensor["first_time"]), incidents)
     learned = snapshot.save(learning, EVERYTHING - _DETECTORS, old.models_key, old.models)
     return Snapshot(msgspec.msgpack.encode(facts), msgspec.msgpack.encode(learned))
 
@@ -113,11 +110,18 @@ def _copy_channels(new: Any, old: Any) -> None:
     for target, source in (
         *((new[part], old) for part in ("signal", "checks", "pairing")),
         *((new["signal"], motion), (own["rhythm"], motion), (own["novelty"], old["novelty"])),
-        *((own["daily"], old["daily"]), (own["partner"]["profile"], old["paired"])),
+        *((own["daily"]["profile"], old["daily"]), (own["partner"]["profile"], old["paired"])),
         *((new["calibration"], old["calibration"]), (new["episode"], old["episode"])),
     ):
         _copy(target, source)
     new["signal"]["value"], own["partner"]["average"] = motion["averages"][:, 0], motion["averages"][:, 7]
+    new["episode"]["worse_at"] = new["episode"]["deeper_at"] = (
+        np.inf
+    )  # until it leaps; its grades were on another scale
+    new["episode"]["peak"] = new["signal"]["value"]
+    new["episode"]["wake_at"], new["episode"]["early_height"] = new["episode"]["readings"] + 1, -1.0
+    new["screen"]["falls"] = motion["changes"] > 0  # it did not count them, and judged every channel
+    new["screen"]["lowest"], new["screen"]["highest"] = -np.inf, np.inf
     for model, name in enumerate(("vae4as", "cheb_ma")):
         own[name]["score"], own[name]["until"] = old["held_scores"][:, model], old["held_until"][:, model]
     for source in (old, old["calibration"], old["episode"]):
@@ -130,6 +134,13 @@ def _copy(target: Any, source: Any) -> None:
     """The fields that both records have. The last of the moving averages is now the partner detector's own."""
     for field in set(target.dtype.names) & set(source.dtype.names):
         target[field] = source[field][:, :7] if field == "averages" else source[field]
+
+
+def _incident(trouble: str | None, old: dict[str, Any]) -> dict[str, Any]:
+    """`trouble` is None for one that was cleared."""
+    kind, peaks = old["alert"]["kind"], {name: _by_key(peaks) for name, peaks in old["peaks"].items()}
+    stage = "cleared" if trouble is None else "told" if old["announced"] else "held"
+    return old | {"trouble": trouble or ("anomaly" if kind == "stuck" else kind), "stage": stage, "peaks": peaks}
 
 
 def _by_key(peaks: bytes) -> dict[str, float]:

@@ -5,33 +5,43 @@ from typing import Any
 import numpy as np
 
 from oddwatch.common.jit import step
-from oddwatch.detectors.detector import NO_SCORE
-from oddwatch.detectors.signal import AVERAGE_SPANS, DAY
+from oddwatch.detectors.detector import NO_SCORE, Context
+from oddwatch.detectors.signal import AVERAGE_SPANS, CONTEXTS, DAY, STEPS, UNKNOWN_STATE
 from oddwatch.engine import layout
-from oddwatch.engine.calibration import evidence
+from oddwatch.engine.calibration import evidence, size
 from oddwatch.engine.views import (
-    BY_CLOCK,
+    CONTEXT_OF,
     COUNT,
     ECHOES,
-    HIGH,
     IS_CHANGE,
+    IS_GRADED,
+    IS_LEVEL,
     IS_MOVEMENT,
+    IS_SHAPE,
     IS_TIMER,
     IS_VALUE,
+    IS_WEAR,
     LEARNS_FAULTS,
-    LOW,
+    OTHER_SIDE,
+    PATIENCE,
+    QUICKEST,
     SIGNS,
     SPANS,
 )
 
+GROSS = 2.5  # height
 CALM_READINGS = 30.0  # in a row end an episode,
-LINGER = 0.5  # or this share of the span of the slowest view that it rests on
+LINGER = 0.25  # or this share of the span of the slowest view that it rests on
 LONGEST_CYCLE = 3 * 3600  # a regular cycle up to this long must also pass calmly
+SLOW = 64  # readings; a view that looks back this far sees what lasts
 CLEARLY = 1.3  # evidence
+ONSET = 8  # readings in which one thing may go wrong
 SETTLING = 60  # readings in which an episode shows how bad it is
-MUCH_WORSE = 5
-LASTING = 150  # readings in a state that was new
 AFTER_GAP = 16  # readings
+BENEATH = 2.0  # the evidence that a young copy of a channel needs
+
+CLOCK = int(Context.CLOCK)
+LONGEST_SPAN = int(SPANS.max())
 
 # Which of an episode's two spans a view answers to. A clear level outranks all slower views, a clear change only these.
 FAMILY = IS_CHANGE.astype(np.int64)
@@ -39,24 +49,55 @@ SETS_SPAN = IS_VALUE | (IS_MOVEMENT & (SIGNS == 0) & (SPANS <= 8))
 
 
 @step
-def judge(channel: Any) -> None:
+def judge(channel: Any) -> bool:
+    """Follow the open episode or, if there is none, say whether some view is over its bar."""
     views, episode, signal = channel.views, channel.episode, channel.signal
     if episode.echoing:
         _mute_echoes(channel)
     if episode.open:
         _follow(channel)
-        return
+        return False
     fired = restless = 0
     for view in range(COUNT):
         fired += views.scores[view] > views.bar[view]
         restless += views.scores[view] > views.edge[view]
-    if fired:
-        channel.events |= layout.OPENED
-    elif not restless:
+    if not restless:
         episode.since = signal.time
         if signal.changes != 1 or not signal.change:  # a first change cannot be judged yet
             for i in range(len(AVERAGE_SPANS)):
                 episode.averages[i] = signal.averages[i]
+    return fired > 0
+
+
+@step
+def is_new_beneath(copy: Any, channel: Any) -> bool:
+    """Whether a copy sees something clearly. It has seen little, so what is healthy for the channel never counts."""
+    views = channel.views
+    for view in range(COUNT if channel.episode.wrong_run > ONSET else 0):
+        other = OTHER_SIDE[view]
+        unhealthy = views.scores[view] > views.bar[view] or views.scores[other] > views.bar[other]
+        if unhealthy and not LEARNS_FAULTS[view] and evidence(copy.views, view, copy.views.scores[view]) > BENEATH:
+            return True
+    return False
+
+
+@step
+def begin(channel: Any) -> None:
+    views, episode, signal = channel.views, channel.episode, channel.signal
+    episode.open, episode.opened_at, episode.wake_at, signal.excused = 1, signal.time, SETTLING, 0
+    episode.readings = episode.loud_until = episode.wrong_readings = episode.calm_readings = 0
+    episode.wrong_run = episode.told_beneath = episode.came_back = episode.in_range = 0
+    episode.depth = episode.height = episode.late_height = episode.furthest = episode.calm_seconds = episode.sudden = 0
+    episode.early_height, episode.peak = -1.0, signal.value
+    episode.spans[0] = episode.spans[1] = LONGEST_SPAN
+    # Half of the time after which a faint change may be the new normal: a day, or twice all that came before it.
+    episode.deadline, episode.deadline_readings = signal.time + min(max(signal.age, 1800), DAY / 2), 25
+    for context in range(CONTEXTS):
+        episode.states[context] = episode.proof[context] = 0
+    for view in range(COUNT):
+        views.episode_peaks[view] = views.late_peaks[view] = NO_SCORE
+    _measure(channel)
+    channel.events |= layout.OPENED
 
 
 @step
@@ -65,7 +106,7 @@ def excuse_step(channel: Any) -> None:
     channel.episode.echoing = 1
     for view in range(COUNT):
         if IS_MOVEMENT[view]:
-            channel.views.echoes[view] = max(channel.views.echoes[view], AFTER_GAP)
+            channel.views.echoes[view] = max(AFTER_GAP, ECHOES[view] if IS_SHAPE[view] else channel.views.echoes[view])
 
 
 @step
@@ -81,60 +122,119 @@ def _mute_echoes(channel: Any) -> None:
 
 @step
 def _follow(channel: Any) -> None:
-    views, episode, signal = channel.views, channel.episode, channel.signal
-    scores, peaks = views.scores, views.episode_peaks
+    episode, signal = channel.episode, channel.signal
     episode.readings += 1
-    calm, needed, late = True, CALM_READINGS, 2 * signal.time >= episode.opened_at + episode.deadline
-    for view in range(COUNT):
-        peaks[view] = max(peaks[view], scores[view])
-        if late:
-            views.late_peaks[view] = max(views.late_peaks[view], scores[view])
-        if peaks[view] <= views.bar[view]:
-            continue
-        peak = evidence(views, view, peaks[view])
-        if view in (HIGH, LOW):
-            episode.height = max(episode.height, peak)
-        if SETS_SPAN[view] and peak > CLEARLY:
-            for family in range(FAMILY[view], 2):
-                episode.spans[family] = min(episode.spans[family], SPANS[view])
-        if SPANS[view] <= 8 and scores[view] > views.bar[view]:
-            episode.loud_until = episode.readings
-        if SPANS[view] <= episode.spans[FAMILY[view]]:
-            calm &= scores[view] <= views.edge[view]
-            needed = max(needed, LINGER * SPANS[view])
-
+    if _measure(channel):
+        channel.events |= layout.NEWS
+    calm, needed = _calm(channel)
     episode.calm_readings = episode.calm_readings + 1 if calm else 0
     episode.calm_seconds = episode.calm_seconds + signal.seconds if calm else 0.0
-    if episode.calm_readings >= needed and not _may_only_pause(channel):
+    episode.wrong_readings += not calm
+    episode.wrong_run = 0 if calm else episode.wrong_run + 1
+    inside = signal.low <= signal.averages[1] <= signal.high
+    episode.in_range = episode.in_range + 1 if inside else 0
+    episode.came_back |= episode.in_range >= CALM_READINGS and episode.height >= GROSS
+    proven = _prove(channel, calm)
+    if episode.calm_readings >= needed and proven and not _may_only_pause(channel):
         channel.events |= layout.CALMED
-    elif not calm and signal.time >= episode.deadline and episode.readings >= episode.deadline_readings:
+    elif signal.time >= episode.deadline and episode.readings >= episode.deadline_readings:
         channel.events |= layout.OUTLASTED
-    elif episode.readings <= SETTLING:
-        episode.reported = episode.height
-    elif episode.height > MUCH_WORSE * episode.reported:
+    if not calm and (episode.present >= episode.worse_at or episode.depth >= episode.deeper_at):
         channel.events |= layout.WORSENED
+    if episode.readings == episode.wake_at:
+        channel.events |= layout.LASTED
+
+
+@step
+def _measure(channel: Any) -> bool:
+    """Follow how bad the episode is, and the states in which it shows. True if something new has gone wrong."""
+    views, episode, signal = channel.views, channel.episode, channel.signal
+    news, quiet, episode.present = False, episode.calm_readings >= CALM_READINGS, 0.0
+    leapt = episode.readings > ONSET and abs(signal.change) > 4 * signal.averages[STEPS]
+    for view in range(COUNT):
+        score, peak = views.scores[view], views.episode_peaks[view]
+        views.episode_peaks[view], views.late_peaks[view] = max(peak, score), max(views.late_peaks[view], score)
+        if score <= views.bar[view]:
+            continue
+        strength = evidence(views, view, score)
+        news |= quiet and SPANS[view] <= 8 and peak <= views.bar[view]
+        if IS_GRADED[view]:
+            _grade(channel, view, strength)
+        if IS_LEVEL[view] and (SPANS[view] == 1 or score >= peak):
+            state = signal.states[CONTEXT_OF[view]]
+            episode.states[CONTEXT_OF[view]] |= 0 if state == UNKNOWN_STATE else 1 << state
+        if IS_LEVEL[view] and SPANS[view] == 1:
+            if strength > episode.furthest:
+                episode.furthest, episode.peak = strength, signal.value
+            news |= leapt and IS_GRADED[view] and strength - evidence(views, view, peak) >= GROSS
+        if SETS_SPAN[view] and strength > CLEARLY:
+            for family in range(FAMILY[view], 2):
+                episode.spans[family] = min(episode.spans[family], SPANS[view])
+        if SPANS[view] <= 8:
+            episode.loud_until = episode.readings
+    episode.height, episode.late_height = (
+        max(episode.height, episode.present),
+        max(episode.late_height, episode.present),
+    )
+    episode.sudden |= episode.present >= GROSS and signal.time - episode.opened_at < DAY and not _is_worn(channel)
+    return news
+
+
+@step
+def _grade(channel: Any, view: int, strength: float) -> None:
+    """An average can be sure of a shift too small to matter, so how bad it is rests on its size as much as on that."""
+    episode, score, quickest = channel.episode, channel.views.scores[view], QUICKEST[view]
+    large = 1.0 if IS_CHANGE[view] else size(channel, quickest, score)
+    if SPANS[view] < SLOW and IS_LEVEL[view]:  # a brief peak is judged with the margin for such peaks
+        episode.present = max(episode.present, np.sqrt(strength * evidence(channel.views, quickest, score)))
+    else:
+        episode.present = max(episode.present, np.sqrt(strength * large))
+    episode.depth = max(episode.depth, large)
+
+
+@step
+def _is_worn(channel: Any) -> bool:
+    worn = False
+    for view in range(COUNT):
+        worn |= IS_WEAR[view] and channel.views.episode_peaks[view] > channel.views.bar[view]
+    return worn
+
+
+@step
+def _calm(channel: Any) -> tuple[bool, float]:
+    """Whether the views that the episode rests on are calm, and for how many readings they must be."""
+    views, episode = channel.views, channel.episode
+    calm, needed, worn = True, CALM_READINGS, _is_worn(channel)
+    for view in range(COUNT):
+        # Wear has dragged the other views' idea of health along, so they cannot say when it is mended.
+        counts = IS_WEAR[view] if worn else SPANS[view] <= episode.spans[FAMILY[view]]
+        counts &= PATIENCE[view] > DAY or not (IS_TIMER[view] and episode.spans[0] == 1)
+        if counts and views.episode_peaks[view] > views.bar[view]:
+            calm &= views.scores[view] <= views.edge[view]
+            needed = max(needed, LINGER * SPANS[view])
+    return calm, needed
+
+
+@step
+def _prove(channel: Any, calm: bool) -> bool:
+    """Whether it has been seen healthy in a state in which it was wrong: a rest or a night is no recovery."""
+    episode, proven = channel.episode, True
+    for context in range(CONTEXTS):
+        state = channel.signal.states[context]
+        there = state != UNKNOWN_STATE and episode.states[context] >> state & 1
+        episode.proof[context] = episode.proof[context] + there if calm else 0
+        if episode.states[context]:
+            proven &= episode.proof[context] > min(episode.wrong_readings / 2, CALM_READINGS)
+    return proven or _is_worn(channel)
 
 
 @step
 def _may_only_pause(channel: Any) -> bool:
-    """Whether a calm episode should stay open until the time comes at which it would show again."""
-    views, episode, signal = channel.views, channel.episode, channel.signal
-    moved = by_the_clock = restless = False
-    for view in range(COUNT):
-        if views.episode_peaks[view] > views.bar[view]:
-            by_the_clock |= BY_CLOCK[view]
-            # Views of movement get used to where a channel is, and would be calm without its having come back.
-            shift = signal.averages[2] - episode.averages[2]
-            if IS_MOVEMENT[view] and SPANS[view] > 8:
-                moved |= (abs(shift) if LEARNS_FAULTS[view] else shift * SIGNS[view]) > views.bar[view]
-        # A slow view that is still climbing will confirm what a quick one saw.
-        restless |= SPANS[view] >= 64 and views.record[view] < views.scores[view] and views.bar[view] < np.inf
-    episode.changed = episode.spans[0] > 16 and (moved or restless)
-    if episode.changed and episode.readings < LASTING:
-        return True
+    """Whether a calm episode should stay open until the point of its cycle at which it would show again."""
+    episode, signal = channel.episode, channel.signal
     spike = episode.spans[0] == 1 and episode.readings - episode.calm_readings <= 3
     if not spike and episode.calm_seconds / 1.2 < signal.cycle < LONGEST_CYCLE:
         return True
     lasted = signal.time - episode.opened_at
-    by_the_clock &= episode.spans[0] > 16
+    by_the_clock = episode.states[CLOCK] != 0 and episode.spans[0] > 16
     return bool(by_the_clock and lasted - episode.calm_seconds > LONGEST_CYCLE and lasted < DAY + LONGEST_CYCLE)

@@ -4,7 +4,9 @@ import numpy as np
 
 from oddwatch import detectors
 from oddwatch.detectors.detector import NO_SCORE
-from oddwatch.detectors.signal import AVERAGE_SPANS, SIGNAL
+from oddwatch.detectors.signal import AVERAGE_SPANS, CONTEXTS, SIGNAL
+from oddwatch.engine.presence import PRESENCE
+from oddwatch.engine.screen import SCREEN
 from oddwatch.engine.views import COUNT
 
 VERSION = 1  # of everything here but the detectors' own state, and of the signal
@@ -27,16 +29,17 @@ VIEWS = np.dtype(
         ("accepted", "f8", COUNT),  # scores that were once unusual and have been taken as normal, up to this age
         ("accepted_until", "f8", COUNT),
         ("episode_peaks", "f8", COUNT),
-        ("late_peaks", "f8", COUNT),  # in the second half of the time to the episode's deadline
+        ("late_peaks", "f8", COUNT),  # since the episode's last deadline
         ("dismissed", "f8", COUNT),  # the episode's peaks when the operator dismissed it
         ("echoes", "f8", COUNT),  # the calm readings that a view must give before it is heard again
-        ("first_day", "f8", COUNT),  # the peaks of the first day's episodes
-        ("past_fired", "f8", (8, COUNT)),  # in each of the latest episodes
+        ("past_peaks", "f8", (8, COUNT)),  # of each of the latest episodes
         ("peaks", "f8", (BLOCKS, COUNT)),  # the highest score in each past block
     ]
 )
 # What its fields hold before anything is learned, if not zero.
-UNKNOWN = dict.fromkeys(("scores", "block", "episode_peaks", "late_peaks", "dismissed", "first_day", "peaks"), NO_SCORE)
+UNKNOWN = dict.fromkeys(
+    ("scores", "block", "episode_peaks", "late_peaks", "dismissed", "past_peaks", "peaks"), NO_SCORE
+)
 UNKNOWN |= {"bar": np.inf, "edge": np.inf}
 
 CALIBRATION = np.dtype(
@@ -49,6 +52,8 @@ CALIBRATION = np.dtype(
         ("mean", "f8"),
         ("variance", "f8"),  # of the value, and of its short average
         ("slow_variance", "f8"),
+        ("floor", "f8"),  # the top of its lowest level, and the share of readings that lie there
+        ("resting", "f8"),
         ("crowd", "f8"),  # the sensor's channels, each of which is another chance of a false alert
         ("least", "f8"),  # values outside these are freaks, which no average may learn
         ("most", "f8"),
@@ -64,18 +69,34 @@ EPISODE = np.dtype(
         ("since", "f8"),
         ("opened_at", "f8"),
         ("readings", "i8"),
-        ("height", "f8"),  # the highest evidence of a wrong value, and how high it was when last reported
-        ("reported", "f8"),
+        ("wake_at", "i8"),  # the reading at which it brings the event LASTED
+        ("present", "f8"),  # its height: now, at most, and before and since its last deadline
+        ("height", "f8"),
+        ("early_height", "f8"),
+        ("late_height", "f8"),
+        ("depth", "f8"),  # its greatest size, which unlike its height does not grow by lasting
+        ("worse_at", "f8"),  # the height and the depth that are news
+        ("deeper_at", "f8"),
+        ("furthest", "f8"),  # the strongest evidence against one reading, and that reading
+        ("peak", "f8"),
+        ("sudden", "i8"),  # it was gross within a day
+        ("wrong_readings", "i8"),  # in all, and in a row
+        ("wrong_run", "i8"),
+        ("came_back", "i8"),  # its value has been in its usual range again for a while, and for how many readings now
+        ("in_range", "i8"),
+        ("told_beneath", "i8"),  # incidents that its copy has raised
+        ("states", "i8", CONTEXTS),  # a bit for each state in which it was wrong, and its calm readings in those
+        ("proof", "i8", CONTEXTS),
         ("loud_until", "i8"),  # the last of its readings at which a quick view fired
         ("spans", "i8", 2),  # of the quickest views of level and of change that saw it clearly; slower ones only echo
         ("calm_readings", "i8"),
         ("calm_seconds", "f8"),
-        ("changed", "i8"),  # it is calm only because the views have got used to it
-        ("deadline", "f8"),  # when it becomes the new normal, given as many readings as the next field says
+        ("deadline", "f8"),  # when it may become the new normal, given as many readings as the next field says
         ("deadline_readings", "i8"),
         ("averages", "f8", len(AVERAGE_SPANS)),  # as they were before it
         ("echoing", "i8"),
         ("past_starts", "f8", 8),  # of the latest episodes
+        ("past_heights", "f8", 8),
     ]
 )
 
@@ -85,8 +106,17 @@ CHECKS = np.dtype(
         ("max", "f8"),
         ("past_limit", "i8"),  # each counts down the good readings that it takes to clear
         ("failing", "i8"),
-        ("failed_reads", "i8"),  # in a row, and since when
+        ("glitching", "i8"),
+        ("missing", "i8"),
+        ("failed_reads", "i8"),  # in a row, since when, and how many at hours at which it usually works
         ("failed_since", "f8"),
+        ("unexcused", "i8"),
+        ("code", "f8"),  # the latest reading that was left out
+        ("failing_since", "f8"),
+        ("longest_run", "i8"),  # of failed reads since then, and the run that has been taken as its habit
+        ("usual_run", "i8"),
+        ("glitches", "i8"),
+        ("glitches_until", "f8"),  # the age up to which another is no news
     ]
 )
 
@@ -99,12 +129,14 @@ PAIRING = np.dtype(
     ]
 )
 
-# A detector whose state is sized by tuning has it in a row of floats beside the record, between these two places.
-TABLE_PLACE = np.dtype([("start", "i8"), ("stop", "i8")])
-DETECTOR_STATES = np.dtype([(d.name, TABLE_PLACE if callable(d.state) else d.state) for d in detectors.ALL], align=True)
+DETECTOR_STATES = np.dtype([(detector.name, detector.state) for detector in detectors.ALL], align=True)
 
 COMMON = [
     ("events", "i8"),
+    ("column", "i8"),  # of the readings
+    ("taken", "i8"),  # the latest row had a measurement for it
+    ("presence", np.dtype(PRESENCE)),
+    ("screen", SCREEN),
     ("signal", SIGNAL),
     ("calibration", CALIBRATION),
     ("episode", EPISODE),
@@ -115,14 +147,7 @@ CHANNEL = np.dtype([*COMMON, ("views", VIEWS), ("detectors", DETECTOR_STATES)], 
 
 SENSOR = np.dtype(
     [
-        ("readings", "i8"),
-        ("time", "f8"),
-        ("first_time", "f8"),
-        ("period", "f8"),
-        ("longest_gap", "f8"),
-        ("silent_after", "f8"),
-        ("set_silent_after", "f8"),  # the user's; 0 if it is learned
-        ("excused", "i8"),  # the next gap is not the sensor's doing
+        *PRESENCE,
         ("gap_from", "f8"),  # of the silence that has just ended, and when it became too long
         ("gap_noticed", "f8"),
         ("pairings", "i8"),  # rows in the sums of products, and the row at which partners are next chosen
@@ -132,5 +157,7 @@ SENSOR = np.dtype(
 )
 
 # Events: why the kernel has stopped at a row, for Python to deal with.
-OPENED, WORSENED, CALMED, OUTLASTED, PAST_LIMIT, WITHIN_LIMIT, FAILING, READING_AGAIN = (1 << bit for bit in range(8))
+OPENED, WORSENED, NEWS, LASTED, CALMED, OUTLASTED = (1 << bit for bit in range(6))
+PAST_LIMIT, WITHIN_LIMIT, FAILING, READING_AGAIN, FAILS_BY_HABIT = (1 << bit for bit in range(6, 11))
+GLITCH, GLITCH_OVER, MISSING, BACK = (1 << bit for bit in range(11, 15))
 CHANNEL_EVENT, GAP, REVIEW = (1 << bit for bit in range(3))

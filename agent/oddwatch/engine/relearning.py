@@ -11,6 +11,7 @@ from oddwatch.detectors.detector import NO_SCORE
 from oddwatch.engine.learning import Learning
 from oddwatch.engine.sensor import Sensor
 from oddwatch.engine.snapshot import EVERYTHING
+from oddwatch.engine.verdicts import answer
 from oddwatch.engine.views import BY_PARTNER, PLACES
 from oddwatch.protocol.alerts import Alert
 from oddwatch.protocol.control import Answered
@@ -55,7 +56,13 @@ class Relearning:
         incident = self._copy.incidents.like(verdict.incident)
         if incident:
             try:
-                self._copy.responder.answer(incident, verdict.feedback.action, verdict.time.timestamp())
+                answer(
+                    self._copy.learning,
+                    self._copy.incidents,
+                    incident,
+                    verdict.feedback.action,
+                    verdict.time.timestamp(),
+                )
             except OddwatchError:  # the config now has a limit there
                 return
 

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from oddwatch.common.jit import inlined, kernel, step
 from oddwatch.common.readings import Floats
 from oddwatch.detectors.signal import LARGEST, MODELS, advance
-from oddwatch.engine import checks, layout
+from oddwatch.engine import checks, layout, presence
 from oddwatch.engine.calibration import WARM_UP, calibrate, end_block, evidence, learn, weigh
 from oddwatch.engine.chain import observe_all
-from oddwatch.engine.judge import SETTLING, excuse_step, judge
+from oddwatch.engine.judge import SETTLING, begin, excuse_step, is_new_beneath, judge
 from oddwatch.engine.layout import CHANNEL, SENSOR
+from oddwatch.engine.screen import MEASUREMENT, follow_kind, is_glitch, note_course
 from oddwatch.engine.views import COUNT, DETECTOR_OF, DETECTORS, HIGH
 
 
@@ -20,7 +21,6 @@ from oddwatch.engine.views import COUNT, DETECTOR_OF, DETECTORS, HIGH
 def scan(
     sensor_bytes: NDArray[np.uint8],
     channel_bytes: NDArray[np.uint8],
-    tables: Floats,
     products: Floats,
     times: Floats,
     values: Floats,
@@ -29,47 +29,99 @@ def scan(
     start: int,
 ) -> int:
     """Go on from row `start`, and return the next row to score. `model_scores` and `trace` may have no rows."""
-    sensor, channels = sensor_bytes.view(SENSOR)[0], channel_bytes.view(CHANNEL)
+    sensor, records = sensor_bytes.view(SENSOR)[0], channel_bytes.view(CHANNEL)
+    columns = values.shape[1]  # the records after these are copies, which watch beneath a channel's episode
     sensor.events = 0
     for row in range(start, len(times)):
         time, calm, upset = times[row], True, False
-        checks.time_gap(sensor, time)
-        for column in range(len(channels)):
-            channel, value = channels[column], values[row, column]
+        _note_time(sensor, records, time)
+        for column in range(columns):
+            channel = records[column]
             for model in range(len(MODELS) if len(model_scores) else 0):
                 if not np.isnan(model_scores[row, column, model]):
                     channel.signal.model_scores[model] = model_scores[row, column, model]
-            if np.isinf(value):
-                checks.failed_read(channel, time)
-            elif not np.isnan(value):
-                value = min(max(value, -LARGEST), LARGEST)
-                checks.good_read(channel, value)
-                _take(channel, tables[column], time, value, values[row, channel.pairing.partner], sensor.silent_after)
-            if channel.events:
+            channel.taken = _check(channel, time, values[row, column], sensor.silent_after)
+        for place in range(len(records)):
+            record = records[place]
+            channel, episode = records[record.column], record.episode
+            if channel.taken:
+                partner = record.pairing.partner
+                trusted = partner >= 0 and records[partner].taken and (episode.open or not _is_wrong(records[partner]))
+                partner_value = values[row, partner] if trusted else np.nan
+                value = min(max(values[row, record.column], -LARGEST), LARGEST)
+                fired = _take(record, time, value, partner_value, sensor.silent_after)
+                if (
+                    fired
+                    and channel.screen.kind == MEASUREMENT
+                    and (place < columns or is_new_beneath(record, channel))
+                ):
+                    begin(record)
+            if record.events:
                 sensor.events |= layout.CHANNEL_EVENT
-            if len(trace):
-                _trace(channel, trace[row], column)
-            episode = channel.episode
-            calm &= not episode.open
-            upset |= channel.events & layout.OPENED != 0 or (episode.open and episode.readings < SETTLING)
+            if place < columns:
+                calm &= not episode.open
+                upset |= episode.open and episode.readings < SETTLING
+                if len(trace):
+                    _trace(record, trace[row], place)
         # A fault that shows plainly in one channel often shows faintly in others, which must not learn it.
-        for column in range(0 if upset else len(channels)):
-            if np.isfinite(values[row, column]) and not channels[column].episode.open and learn(channels[column]):
-                end_block(channels[column], tables[column])
-        if len(channels) > 1:
-            _pair(sensor, channels, products, calm and not upset)
+        for place in range(0 if upset else len(records)):
+            if records[records[place].column].taken and not records[place].episode.open and learn(records[place]):
+                end_block(records[place])
+        if columns > 1:
+            _pair(sensor, records[:columns], products, calm)
         if sensor.events:
             return row + 1
     return len(times)
 
 
 @kernel
-def recalibrate(channel_bytes: NDArray[np.uint8], tables: Floats, column: int) -> None:
-    calibrate(channel_bytes.view(CHANNEL)[column], tables[column])
+def recalibrate(channel_bytes: NDArray[np.uint8], place: int) -> None:
+    calibrate(channel_bytes.view(CHANNEL)[place])
+
+
+@kernel
+def due(sensor_bytes: NDArray[np.uint8], since: float, allowed: float) -> float:
+    return presence.due(sensor_bytes.view(SENSOR)[0], since, allowed)
 
 
 @inlined
-def _take(channel: Any, table: Floats, time: float, value: float, partner_value: float, longest_gap: float) -> None:
+def _note_time(sensor: Any, records: Any, time: float) -> None:
+    before, allowed = sensor.time, sensor.silent_after
+    if sensor.excused or not 0 <= time - before <= allowed:  # no channel is to blame for the sensor's gap
+        for place in range(len(records)):
+            records[place].presence.time, records[place].presence.excused = time, 1
+    noticed = presence.due(sensor, before, allowed) if time - before > allowed else np.inf
+    if presence.heard(sensor, time):
+        sensor.events |= layout.GAP
+        sensor.gap_from, sensor.gap_noticed = before, noticed
+
+
+@inlined
+def _check(channel: Any, time: float, value: float, longest_gap: float) -> bool:
+    """Whether the value is a measurement."""
+    if np.isnan(value):
+        checks.absent(channel, time, longest_gap)
+        return False
+    checks.present(channel, time)
+    if np.isinf(value) or is_glitch(channel.screen, channel.signal, value):
+        checks.failed_read(channel, time, value)
+        return False
+    value = min(max(value, -LARGEST), LARGEST)
+    checks.good_read(channel, time, value)
+    taken = note_course(channel.screen, channel.signal, value)
+    follow_kind(channel.screen)
+    return taken
+
+
+@step
+def _is_wrong(channel: Any) -> bool:
+    """Whether its value is in doubt, so that no other channel should be blamed for disagreeing with it."""
+    return bool(channel.episode.open and channel.episode.height > 0)
+
+
+@inlined
+def _take(channel: Any, time: float, value: float, partner_value: float, longest_gap: float) -> bool:
+    """True if an episode could begin."""
     signal, calibration, episode, pairing = channel.signal, channel.calibration, channel.episode, channel.pairing
     resolution = signal.resolution
     if not signal.count:
@@ -79,15 +131,16 @@ def _take(channel: Any, table: Floats, time: float, value: float, partner_value:
         excuse_step(channel)
     advance(signal, time, value, longest_gap)
     if signal.change and (signal.changes == 1 or signal.resolution < resolution / 2) and not episode.open:
-        calibrate(channel, table)  # the bars rest on the resolution
+        calibrate(channel)  # the bars rest on the resolution
     weigh(channel)
     signal.unusual_for = episode.readings + 1 if episode.open else 0
+    signal.passing = episode.open and (episode.sudden or episode.readings < SETTLING)
     signal.learning = not episode.open and calibration.least <= value <= calibration.most
     signal.partner_place = np.nan
     if pairing.partner >= 0:
         signal.partner_place = (partner_value - pairing.low) * pairing.scale if np.isfinite(partner_value) else -1.0
-    observe_all(channel, table)
-    judge(channel)
+    observe_all(channel)
+    return judge(channel)
 
 
 @step
@@ -115,7 +168,7 @@ def _pair(sensor: Any, channels: Any, products: Floats, calm: bool) -> None:
 def _trace(channel: Any, row: Floats, column: int) -> None:
     """A row holds the evidence of each detector, then the usual low and high of each channel."""
     views, at = channel.views, len(DETECTORS) + 2 * column
-    for view in range(COUNT):
+    for view in range(COUNT if channel.screen.kind == MEASUREMENT else 0):
         row[DETECTOR_OF[view]] = max(row[DETECTOR_OF[view]], evidence(views, view, views.scores[view]))
     known = views.seen[HIGH] >= WARM_UP
     row[at], row[at + 1] = (channel.signal.low, channel.signal.high) if known else (np.nan, np.nan)

@@ -7,9 +7,9 @@ import numpy as np
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats, Readings
-from oddwatch.common.rules import Rules, SensorRules
-from oddwatch.engine import explain, snapshot
-from oddwatch.engine.incidents import Incidents
+from oddwatch.common.rules import ChannelRules, Rules, SensorRules
+from oddwatch.engine import explain, snapshot, verdicts
+from oddwatch.engine.incidents import Incident, Incidents
 from oddwatch.engine.learning import NO_TRACE, Learning
 from oddwatch.engine.networks import Networks, fingerprint
 from oddwatch.engine.responder import Responder
@@ -27,6 +27,7 @@ class Sensor:
         self.networks = Networks(trained.models)
         self.heard_at: float | None = None  # the first tick after its latest reading
         self.first_time = np.inf
+        self.is_retired = False
         self.lacking: frozenset[str] = frozenset()  # detectors whose stored learning did not fit
         self._rules, self._trained = rules, trained
         self.learning = self._new_learning()
@@ -69,7 +70,7 @@ class Sensor:
             incidents.snoozed_until = 0.0
             return alerts + incidents.announce(readings.times[cut]) + self.feed(readings[cut:], live, trace[cut:])
 
-        self.heard_at = None
+        self.heard_at, self.is_retired = None, False
         alerts = incidents.end("silent", None, None, float(readings.times[0])) if incidents.open else []
         model_scores = self.networks.score(readings)
         healthy, row = np.ones(rows, bool) if self.networks.models else _NO_ROWS, 0
@@ -83,18 +84,63 @@ class Sensor:
         self.networks.track_drift(healthy)
         return alerts
 
-    def tick(self, now: float) -> list[Alert]:
+    def is_overdue(self, now: float) -> bool:
+        """Call it at each tick."""
         sensor = self.learning.sensor
         if self.heard_at is None or now < self.heard_at:
             self.heard_at = now
-        elif now - self.heard_at > sensor["silent_after"] and "silent" not in self.incidents.open:
-            self.incidents.begin("silent", None, explain.silence(self.heard_at, now, sensor["period"]), {}, now)
-        return self.incidents.announce(now) if self.incidents.open else []
+        allowed = sensor["silent_after"]
+        return bool(
+            now - self.heard_at > allowed and not self.is_retired and now > self.learning.due(self.heard_at, allowed)
+        )
+
+    def is_expected(self, now: float) -> bool:
+        """Whether its pace is known, and this is no hour at which it is always away."""
+        known = self.learning.sensor["silent_after"] < np.inf and not self.is_retired
+        return bool(known and self.learning.due(now, 1.0) <= now + 1)
+
+    def begin_silence(self, now: float) -> Incident:
+        sensor, since = self.learning.sensor, now if self.heard_at is None else self.heard_at
+        finding = (
+            explain.silence(since, now, sensor["period"]) if sensor["readings"] else explain.never_heard(since, now)
+        )
+        return self.incidents.begin("silent", None, finding, now)
+
+    def excuse(self, now: float) -> None:
+        self.heard_at, self.learning.sensor["excused"] = now, 1
+
+    def retire(self, now: float) -> list[Alert]:
+        """Close its incidents, and expect no readings until it sends one. What it has learned is kept."""
+        self.is_retired, incidents = True, self.incidents
+        alerts = [
+            alert for name in self.learning.names for alert in verdicts.retire(self.learning, incidents, name, now)
+        ]
+        return alerts + [
+            alert
+            for one in [*incidents.open]
+            for alert in incidents.clear(one, "operator", "is no longer watched", None, now)
+        ]
+
+    def close_orphans(self, now: float) -> list[Alert]:
+        """Close the incidents of channels that the config has switched off, and of limits that it has dropped."""
+        learning, incidents, alerts = self.learning, self.incidents, []
+        for name, channel in zip(learning.names, learning.channels, strict=True):
+            rules = learning.rules.channels.get(name, ChannelRules())
+            if rules.watch is False:
+                alerts += verdicts.retire(learning, incidents, name, now)
+            for incident in incidents.of("limit", name) if (rules.min, rules.max) == (None, None) else ():
+                channel["checks"]["past_limit"], channel["episode"]["worse_at"] = 0, 0.0
+                alerts += incidents.drop(incident, name, "no longer has a limit", now)
+        return alerts
 
     def status(self) -> SensorStatus:
         learning, incidents, models = self.learning, self.incidents, self.networks.models
-        unread = (learning.channels["signal"]["count"] == 0) & (learning.channels["checks"]["failed_reads"] > 0)
-        notices = [f"{learning.names[column]} has only ever reported failed reads" for column in np.flatnonzero(unread)]
+        notices = [
+            f"{name} {notice}"
+            for name, channel in zip(learning.names, learning.channels, strict=True)
+            if (notice := explain.notice(channel))
+        ]
+        notices += [f"it went silent together with {one.part_of}" for one in incidents.open if one.part_of]
         if self.lacking:
             notices.append("some of its learning was missing, and is being learned again from its history")
         if self.networks.error:
@@ -108,15 +154,19 @@ class Sensor:
             last_time=moment(float(learning.sensor["time"])) if learning.sensor["readings"] else None,
             learning=round(learning.progress(), 2),
             detectors=tuple(name for name in learning.detectors if models or name not in NETWORKS),
-            incidents=tuple(incident.alert for incident in incidents.open.values() if incident.announced),
+            incidents=tuple(incident.alert for incident in incidents.told()),
             snoozed_until=moment(incidents.snoozed_until) if incidents.snoozed_until else None,
             notices=tuple(notices),
         )
 
     def shift_clock(self, seconds: float) -> None:
         self.learning.sensor["excused"] = 1
-        episode = self.learning.channels["episode"]
-        for times in (episode["since"], episode["opened_at"], episode["deadline"], episode["past_starts"]):
+        episode, checks = self.learning.records["episode"], self.learning.records["checks"]
+        for times in (
+            *(episode[name] for name in ("since", "opened_at", "deadline", "past_starts")),
+            checks["failed_since"],
+            checks["failing_since"],
+        ):
             times += seconds
         self.heard_at = None if self.heard_at is None else self.heard_at + seconds
         self.incidents.snoozed_until += seconds if self.incidents.snoozed_until else 0

@@ -31,10 +31,9 @@ class Facts(msgspec.Struct):
 
 
 class Part(msgspec.Struct):
-    """What one detector has learned. Each list has an entry for each channel."""
+    """What one detector has learned. Each list has an entry for each channel, and then for each copy."""
 
     version: int
-    settings: Any
     own: list[bytes]
     views: list[bytes]
 
@@ -55,7 +54,6 @@ def save(learning: Learning, lacking: frozenset[str], models_key: str, models: b
     parts = {
         detector.name: Part(
             detector.version,
-            msgspec.to_builtins(learning.settings(detector.name)),
             _rows(learning.own_state(detector.name)),
             _rows(learning.view_state(detector.name)),
         )
@@ -71,13 +69,14 @@ def load(learned: Learned, learning: Learning) -> frozenset[str]:
     if learned.version != layout.VERSION:
         raise ValueError(f"it is of version {learned.version}")
     learning.add_channels(list(learned.channels))
+    learning.add_copies([0] * (len(learned.common) - len(learned.channels)))
     _fill(learning.sensor_bytes, [learned.sensor])
     _fill(learning.products, [learned.products])
     _fill(learning.channel_bytes[:, :_COMMON_SIZE], learned.common)
     lacking = set(learned.lacking) & EVERYTHING
     for detector in detectors.ALL:
-        part, settings = learned.parts.get(detector.name), msgspec.to_builtins(learning.settings(detector.name))
-        if part and (part.version, part.settings) == (detector.version, settings):
+        part = learned.parts.get(detector.name)
+        if part and part.version == detector.version:
             _fill(learning.own_state(detector.name), part.own)
             _fill(learning.view_state(detector.name), part.views)
         else:

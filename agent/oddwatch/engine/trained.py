@@ -6,11 +6,9 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from oddwatch.detectors.models import ModelFiles
-from oddwatch.detectors.oesnn import Settings
 
 
 class Tuning(Struct, frozen=True, kw_only=True):
-    oesnn: Settings = Settings()
     # A detector's own sensitivity, by its name in DETECTORS: 1 if absent, and 0 turns it off.
     gains: dict[str, Annotated[float, Meta(ge=0, le=100)]] = {}
 

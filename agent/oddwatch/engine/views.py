@@ -49,15 +49,26 @@ OTHER_SIDE = np.array(
     [PLACES[d.name].start + d.views.index(view._replace(sign=-view.sign)) for d in detectors.ALL for view in d.views]
 )
 
+# The view of the same quantity that looks back least.
+QUICKEST = np.array(
+    [next(i for i, other in enumerate(TABLE) if (other.name, other.sign) == (view.name, view.sign)) for view in TABLE]
+)
+CONTEXT_OF = np.array([int(view.context) for view in TABLE])
+PATIENCE = np.array([view.patience for view in TABLE])
+
 IS_VALUE = measuring(Measure.VALUE)
 IS_LEVEL = measuring(Measure.VALUE, Measure.DEPARTURE)
-IS_CHANGE = measuring(Measure.MOVEMENT, Measure.RATIO)
-IS_MOVEMENT = measuring(Measure.MOVEMENT)
+IS_CHANGE = measuring(Measure.MOVEMENT, Measure.SHAPE, Measure.RATIO)
+IS_MOVEMENT = measuring(Measure.MOVEMENT, Measure.SHAPE)
+IS_SHAPE = measuring(Measure.SHAPE)
 IS_TIMER = measuring(Measure.DURATION)
 IS_MODEL = measuring(Measure.MODEL)
+IS_WEAR = measuring(Measure.WEAR)
 IN_UNITS = IS_LEVEL | IS_MOVEMENT
 BY_CLOCK = where(lambda view: view.context is Context.CLOCK)
 BY_PARTNER = where(lambda view: view.context is Context.PARTNER)
+# Their evidence says how bad it is. An ordinary value at an odd hour is never gross, since schedules change.
+IS_GRADED = (IS_LEVEL & ~BY_CLOCK) | IS_WEAR | IS_MODEL | measuring(Measure.RATIO)
 LEARNS_FAULTS = where(lambda view: view.learns_faults)
 
 # The channel's usual range is read off the views of its value.

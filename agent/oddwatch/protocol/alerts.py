@@ -31,6 +31,8 @@ class Alert(Struct, frozen=True, kw_only=True, omit_defaults=True):
     expected: tuple[float | None, float | None] | None
     evidence: dict[str, float]
     reason: Reason | None = None
+    peak: float | None = None  # the reading that has been furthest out so far
+    sensors: tuple[str, ...] = ()  # all that went silent together, if there are several
 
 
 class Feedback(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):

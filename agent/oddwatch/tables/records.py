@@ -86,7 +86,8 @@ def _from_json(line: bytes) -> list[Fields]:
         document = next((document[key] for key in BATCHES if key in document and is_objects(document[key])), [document])
     if not is_objects(document):
         raise Dropped("JSON that is neither an object nor a list of objects")
-    return list(map(walk, document))
+    # As in a live message, a null among numbers is a failed read.
+    return [{key: "unavailable" if value is None else value for key, value in walk(one).items()} for one in document]
 
 
 def _from_labels(line: bytes) -> list[Fields]:

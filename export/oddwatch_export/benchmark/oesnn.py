@@ -16,8 +16,8 @@ from rich.progress import track
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats
-from oddwatch.detectors.oesnn import Settings, new_state, score
 from oddwatch_export.benchmark.nab_data import NabRecording, load_nab
+from oddwatch_export.benchmark.paper_oesnn import Settings, new_state, score
 from oddwatch_export.metrics import Confusion, Mask
 from oddwatch_export.tuning.colony import Map, bee_colony, random_search
 from oddwatch_export.tuning.ranking import topsis, weighted_sum

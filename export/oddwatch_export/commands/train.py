@@ -44,13 +44,6 @@ Examples:
 @label_column_option
 @click.option("--from", "start", type=PATH, metavar="BUNDLE", help="Start from its settings; keep its other sensors.")
 @click.option("--update", is_flag=True, help="Go on from the earlier bundle's networks too.")
-@click.option(
-    "--search",
-    type=click.Choice(["window", "network", "all"]),
-    default="window",
-    show_default=True,
-    help="Which of OeSNN's settings the colony may move.",
-)
 @click.option("--evaluations", type=click.IntRange(0, 10**6), metavar="N", help="The colony's budget; 0 skips it.")
 @click.option("--folds", type=click.IntRange(2, 20), metavar="K", help="Also cross-validate Cheb-MA.")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0, metavar="N", help="The same seed, the same bundle.")
@@ -69,7 +62,6 @@ def command(
     label_column: str | None,
     start: Path | None,
     update: bool,
-    search: str,
     evaluations: int | None,
     folds: int | None,
     seed: int,
@@ -109,7 +101,7 @@ def command(
     trained, trained_on = (dict(earlier.trained), earlier.trained_on) if earlier else ({}, {})
 
     alone = len(histories) == 1  # one sensor uses the cores for the colony's threads instead
-    effort = Effort(search, evaluations, threads=(jobs or os.cpu_count() or 1) if alone else 1)
+    effort = Effort(evaluations, threads=(jobs or os.cpu_count() or 1) if alone else 1)
     train = functools.partial(
         train_sensor, request="update" if update else None, seed=seed, effort=effort, folds=folds or 0
     )

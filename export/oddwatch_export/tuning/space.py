@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from oddwatch.common.readings import Floats
-from oddwatch.detectors.oesnn import Settings
+from oddwatch_export.benchmark.paper_oesnn import Settings
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from oddwatch_export.tuning.colony import bee_colony
 from oddwatch_export.tuning.judge import Trial, make_trial
 from oddwatch_export.tuning.objective import WEIGHTS, Assessment, assess, better, no_worse
 from oddwatch_export.tuning.ranking import topsis, weighted_sum
-from oddwatch_export.tuning.space import SEARCH_SETS, Range, point_of, settings_at
+from oddwatch_export.tuning.space import Range
 
 FEWEST_READINGS = 1000
 TRUSTED_READINGS = 2000  # with fewer, the faults injected into the last third overlap too much to differ
@@ -33,19 +33,10 @@ SOURCES, FINALISTS = 5, 4
 SEARCH_FAULTS, CONFIRMING_FAULTS = 30, 90
 
 GAIN = Range(0.5, 2.0, by_ratio=True)
-# Narrower than the paper's ranges: a channel's state must stay small, and under a low epsilon a wrong neuron is
-# flagged each time it fires, and so is never corrected.
-DEVICE_RANGES = {
-    "epsilon": Range(5.0, 20.0, by_ratio=True),
-    "window": Range(45, 360, by_ratio=True),
-    "inputs": Range(4, 14),
-    "outputs": Range(4, 24),
-}
 
 
 @dataclass(frozen=True)
 class Effort:
-    search_set: str = "window"
     evaluations: int | None = None  # as many as suit the history's size if None; 0 skips the tuning
     threads: int = 1
 
@@ -58,20 +49,17 @@ class Tuned:
 
 
 class _Space:
-    """A point is OeSNN's settings, then a gain for each online detector."""
+    """A point is a gain for each online detector."""
 
-    def __init__(self, search_set: str, start: Tuning, may_raise_gains: bool) -> None:
-        self._ranges = {name: DEVICE_RANGES.get(name, span) for name, span in SEARCH_SETS[search_set].items()}
-        self._base = start.oesnn
-        gains = [GAIN.share(start.gains.get(name, 1.0)) for name in ONLINE]
-        self._ceilings = np.ones(len(gains)) if may_raise_gains else np.maximum(gains, GAIN.share(1.0))
-        self.start = np.concatenate([point_of(start.oesnn, self._ranges), gains])
+    def __init__(self, start: Tuning, may_raise_gains: bool) -> None:
+        self.start = np.array([GAIN.share(start.gains.get(name, 1.0)) for name in ONLINE])
+        self._ceilings = np.ones(len(ONLINE)) if may_raise_gains else np.maximum(self.start, GAIN.share(1.0))
 
     def tuning(self, point: Floats) -> Tuning:
-        settings, shares = np.split(point, [len(self._ranges)])
-        shares = np.minimum(shares, self._ceilings)
-        gains = {name: gain for name, share in zip(ONLINE, shares, strict=True) if (gain := GAIN.value(share)) != 1}
-        return Tuning(oesnn=settings_at(settings, self._ranges, self._base), gains=gains)
+        shares = np.minimum(point, self._ceilings)
+        return Tuning(
+            gains={name: gain for name, share in zip(ONLINE, shares, strict=True) if (gain := GAIN.value(share)) != 1}
+        )
 
 
 def tune(
@@ -84,7 +72,7 @@ def tune(
 ) -> Tuned:
     """Start from the deployed tuning, or else the defaults, and keep it unless another proves better."""
     start = deployed or Tuning()
-    start = Tuning(oesnn=start.oesnn, gains={name: gain for name, gain in start.gains.items() if name in ONLINE})
+    start = Tuning(gains={name: gain for name, gain in start.gains.items() if name in ONLINE})
     kept = "the default settings" if start == Tuning() else "the deployed settings"
     seconds = weeks(history, np.ones(len(history), bool)) * WEEK
     if effort.evaluations == 0:
@@ -94,7 +82,7 @@ def tune(
 
     cut = int(SEARCHED_SHARE * len(history))
     earlier = history[max(cut - max(SEARCHED_VALUES // len(history.channels), FEWEST_READINGS), 0) : cut]
-    space = _Space(effort.search_set, start, seconds >= BOLD_HISTORY or bool(marked(earlier, marks, "fault").any()))
+    space = _Space(start, seconds >= BOLD_HISTORY or bool(marked(earlier, marks, "fault").any()))
     candidate, convergence = _search(earlier, marks, space, effort, seed, progress)
     later = make_trial(history, marks, since=history.times[cut], faults=CONFIRMING_FAULTS, seed=seed + 2)
     outcome = functools.cache(lambda encoded: assess(msgspec.json.decode(encoded, type=Tuning), later))
@@ -119,19 +107,16 @@ def _search(
     seed: int,
     progress: Callable[[float], None],
 ) -> tuple[Tuning, list[float]]:
-    """The search, the final ranking and the device each use a different OeSNN seed, so a lucky seed cannot win."""
     since = history.times[len(history) // 4]
     heat = make_trial(history, marks, since=since, faults=SEARCH_FAULTS, seed=seed)
     final = make_trial(history, marks, since=since, faults=2 * SEARCH_FAULTS, seed=seed + 1)
 
-    def criteria(point: Floats, trial: Trial, other_seed: int) -> tuple[float, ...]:
-        tuning = space.tuning(point)
-        reseeded = msgspec.structs.replace(tuning.oesnn, seed=tuning.oesnn.seed + other_seed)
-        return assess(Tuning(oesnn=reseeded, gains=tuning.gains), trial).criteria
+    def criteria(point: Floats, trial: Trial) -> tuple[float, ...]:
+        return assess(space.tuning(point), trial).criteria
 
     def cost(point: Floats) -> float:
         weights = WEIGHTS if heat.events else (0, *WEIGHTS[1:])
-        return -float(weighted_sum([criteria(point, heat, 1)], weights)[0])
+        return -float(weighted_sum([criteria(point, heat)], weights)[0])
 
     values = 2 * history.values.size + sum(fault.readings.values.size for fault in heat.faults)
     evaluations = effort.evaluations or int(np.clip(SEARCH_EFFORT // values, FEWEST_EVALUATIONS, MOST_EVALUATIONS))
@@ -147,7 +132,7 @@ def _search(
             progress=progress,
         )
         finalists = [space.start, *search.leaders(FINALISTS)]
-        table = list(pool.map(lambda point: criteria(point, final, 2), finalists))
+        table = list(pool.map(lambda point: criteria(point, final), finalists))
     winner = finalists[int(np.argmax(topsis(table, WEIGHTS)))].copy()
 
     # Undo each change from the start that does not lower the cost, since it only adds risk.
@@ -160,9 +145,7 @@ def _search(
 
 
 def _changes(tuning: Tuning) -> str:
-    settings, defaults = msgspec.structs.asdict(tuning.oesnn), msgspec.structs.asdict(Tuning().oesnn)
-    changes = [f"OeSNN's {name} {value:g}" for name, value in settings.items() if value != defaults[name]]
-    return ", ".join(changes + [f"{name} x {gain:g}" for name, gain in tuning.gains.items()]) or "the defaults"
+    return ", ".join(f"{name} x {gain:g}" for name, gain in tuning.gains.items()) or "the defaults"
 
 
 def _compare(new: Assessment, old: Assessment) -> str:

@@ -1,4 +1,4 @@
-"""The demo's three boards, and a picture of what they send."""
+"""The demo's boards, and a picture of what they send."""
 
 import time
 from collections import deque
@@ -11,10 +11,12 @@ from rich.text import Text
 from oddwatch.protocol.alerts import SensorStatus
 from oddwatch_sim.firmware import Board, Transport
 from oddwatch_sim.links import MqttLink, SerialLink
-from oddwatch_sim.machines import MACHINES
+from oddwatch_sim.machines import DAY, MACHINES
 from oddwatch_sim.simulation import Simulation
 
 HERO = "cold_room"  # the sensor that the demo follows
+FAN = "sensors/fan"
+FAN_DAYS = 90  # that its clock starts in the past
 MOST_READINGS = 300_000  # the boards' clocks start this far back, so that they never reach the future
 BARS = "▁▂▃▄▅▆▇█"
 READINGS_PER_BAR = 7
@@ -33,6 +35,15 @@ class Plant:
         self._due = dict.fromkeys(self.boards, 0.0)
         self._recent: dict[str, deque[list[float]]] = {name: deque(maxlen=WIDTH) for name in self.boards}
 
+    def add_fan(self) -> Board:
+        start = (time.time() // DAY - FAN_DAYS) * DAY
+        self.boards[FAN] = Board(Simulation("fan", start=start), MqttLink(self.broker, FAN), clock=True)
+        self._due[FAN], self._recent[FAN] = 0.0, deque(maxlen=WIDTH)
+        return self.boards[FAN]
+
+    def remove_fan(self) -> None:
+        self.boards.pop(FAN).link.unplug()
+
     def close(self) -> None:
         for board in self.boards.values():
             board.link.unplug()
@@ -43,7 +54,7 @@ class Plant:
         self._due[name] += readings
         while board.sent < self._due[name]:
             board.tick()
-            if name != HERO or board.sent % READINGS_PER_BAR == 1:
+            if name not in (HERO, FAN) or board.sent % READINGS_PER_BAR == 1:
                 self._recent[name].append(board.simulation.values)
 
     def render(self, states: Mapping[str, SensorStatus]) -> Table:
@@ -72,7 +83,7 @@ class Plant:
 
 def _board(machine: str, link: Transport) -> Board:
     # Whole days back: the time of day, and so the readings, are the same in every run.
-    start = (time.time() - MOST_READINGS * MACHINES[machine].period) // 86_400 * 86_400
+    start = (time.time() - MOST_READINGS * MACHINES[machine].period) // DAY * DAY
     return Board(Simulation(machine, start=start), link, clock=True)
 
 

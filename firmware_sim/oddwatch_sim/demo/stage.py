@@ -54,8 +54,8 @@ class Stage:
         self.say(shlex.join([program, *arguments]), "cyan")
         self.programs.start(name, Path(sysconfig.get_path("scripts")) / program, *arguments)
 
-    def run_until(self, done: Callable[[], object], what: str, rate: float) -> None:
-        """Run until `done`, with the cold room sending `rate` readings a second."""
+    def run_until(self, done: Callable[[], object], what: str, rate: float, star: str = HERO) -> None:
+        """Run until `done`, with the `star` sending `rate` readings a second."""
         deadline = time.monotonic() + PATIENCE
         while not done():
             frame_end = time.monotonic() + FRAME
@@ -63,7 +63,7 @@ class Stage:
                 raise OddwatchError(f"The demo gave up on {what}. The agent's log:\n{self.programs.output('agent')}")
             self.programs.check()
             for name in self.plant.boards:
-                self.plant.advance(name, FRAME * (rate if name == HERO else min(rate, SIDE_RATE)))
+                self.plant.advance(name, FRAME * (rate if name == star else min(rate, SIDE_RATE)))
             self._relay_the_workstation()
             while not self._inbox.empty():
                 self._take(self._inbox.get())

@@ -13,7 +13,7 @@ from oddwatch.mqtt.link import Link, Message
 from oddwatch.protocol.control import NEEDS
 from oddwatch.updates.signing import create_key, public_key
 from oddwatch_sim.broker import LOOPBACK, free_port
-from oddwatch_sim.demo.plant import HERO, Plant
+from oddwatch_sim.demo.plant import FAN, HERO, Plant
 from oddwatch_sim.demo.programs import Programs
 from oddwatch_sim.demo.stage import FILTERS, NODE, Stage
 from oddwatch_sim.machines import DAY
@@ -44,6 +44,24 @@ def show_the_device(stage: Stage, *options: str) -> None:
     stage.run_for(400, "learning what is normal", BRISK)
     stage.run_for(2500, "the cold room's first two days pass", FAST)
     break_and_mend(stage, "door_open", "Someone leaves the cold room's door open.", "The door is shut.")
+    wear_a_bearing(stage)
+
+
+def wear_a_bearing(stage: Stage) -> None:
+    stage.say("A fan joins, which runs at two speeds.")
+    fan = stage.plant.add_fan()
+    stage.run_until(lambda: fan.simulation.elapsed > 16 * DAY, "its first weeks pass", FAST, FAN)
+    stage.say("Its bearing begins to wear.", "bold")
+    fan.simulation.begin("bearing_wear")
+
+    def is_critical() -> bool:
+        return any(alert.severity == "critical" for alert in stage.open_incidents(FAN))
+
+    stage.run_until(is_critical, "days pass", 2 * BRISK, FAN)
+    stage.say("The bearing is replaced.", "bold")
+    fan.simulation.end("bearing_wear")
+    stage.run_until(lambda: not stage.open_incidents(FAN), "waiting for it to clear", BRISK, FAN)
+    stage.plant.remove_fan()
 
 
 def show_the_whole_loop(stage: Stage) -> None:

@@ -5,12 +5,12 @@ import sys
 PROGRAM = """
 import numpy as np
 from oddwatch.common import jit
-from oddwatch.detectors import oesnn
+from oddwatch.detectors import steps
 
 def call():
-    errors = np.empty(50)
-    oesnn.score(oesnn.new_state(oesnn.Settings()), np.arange(50.0) % 7, errors, np.empty(50, bool))
-    print(np.nansum(errors), len(oesnn.score.stats.cache_hits))
+    errors = np.ones((5, 1))
+    steps.smooth(errors, np.ones((5, 1), bool), 0.5, np.zeros(1))
+    print(errors.sum(), len(steps.smooth.stats.cache_hits))
 
 jit.load(call)
 """

@@ -114,5 +114,5 @@ def test_a_channel_that_stays_broken_does_not_hide_the_next():
         ("raised", ("a",)),
         ("raised", ("c",)),
         ("escalated", ("a", "b")),
-        ("escalated", ("c", "d")),
+        ("raised", ("d",)),
     ]

@@ -112,14 +112,6 @@ def test_a_fault_that_lasts_a_week_is_never_called_recovered(fault):
     assert "recovered" not in [alert.reason for alert in alerts]
 
 
-def test_a_lasting_change_is_raised_once_and_then_called_the_new_normal():
-    values = noise(12_000)
-    values[4000:] += 5
-    alerts = replay(series(values))
-    assert story(alerts) == [("anomaly", "raised"), ("anomaly", "new_normal")]
-    assert "new normal" in alerts[1].message
-
-
 def test_a_fault_that_keeps_returning_is_raised_each_time():
     values, starts = noise(12_000), range(3000, 12_000, 1111)
     for start in starts:
@@ -131,18 +123,9 @@ def test_a_fault_that_keeps_returning_is_raised_each_time():
     assert len({alert.id for alert in alerts}) == len(starts)
 
 
-def test_a_fault_that_was_taken_as_normal_and_then_mended_is_raised_when_it_returns():
-    values = noise(20_000)
-    values[5000:8000] += 5
-    values[18_000:] += 5
-    readings = series(values)
-    raised, cleared = replay(readings)[-2:]
-    assert (row(raised, readings), cleared.reason) == (18_000, "new_normal")
-
-
 def test_a_fault_that_gets_much_worse_is_escalated_under_the_same_id():
     values = noise(3600)
-    values[3000:] += 1
+    values[3000:] += 3
     values[3300:] += 20
     raised, escalated = replay(series(values))
     assert (escalated.state, escalated.id, escalated.severity) == ("escalated", raised.id, "critical")

@@ -8,7 +8,7 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.common.rules import ChannelRules, Rules, SensorRules
 from oddwatch.engine import Engine
 from oddwatch.protocol.alerts import Feedback
-from support.engine import noise, row, series, story, waking
+from support.engine import noise, row, series, story
 
 
 def answered(readings, at, action, rules=None, **more):
@@ -29,7 +29,7 @@ def test_after_a_false_alarm_the_pattern_stays_quiet_and_a_different_fault_is_ra
     values[11_500:] += other
     readings = series(values)
     before, _, later = answered(readings, answered_at, "false_alarm")
-    assert [row(alert, readings) for alert in waking(before + later)] == [3000, 11_500]
+    assert [row(alert, readings) for alert in before + later if alert.state == "raised"] == [3000, 11_500]
 
 
 def test_accepting_the_new_normal_clears_at_once_and_stays_quiet():

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from oddwatch import detectors
-from oddwatch.engine import Tuning, layout, views
+from oddwatch.engine import layout, views
 
 STORED = Path(__file__).parents[2] / "stored/layouts.json"
 
@@ -16,9 +16,7 @@ def layouts():
     view_fields = [(name, layout.VIEWS[name].shape[:-1]) for name in layout.VIEWS.names]
     yield f"engine {layout.VERSION}", (np.dtype(layout.COMMON).descr, layout.SENSOR.descr, view_fields)
     for detector in detectors.ALL:
-        sized = callable(detector.state)
-        state = detector.state(getattr(Tuning(), detector.name)).shape if sized else detector.state.descr
-        yield f"{detector.name} {detector.version}", (state, views.KEYS[views.PLACES[detector.name]])
+        yield f"{detector.name} {detector.version}", (detector.state.descr, views.KEYS[views.PLACES[detector.name]])
 
 
 def test_no_layout_has_changed_without_its_version():

@@ -26,7 +26,7 @@ def blocked():
 @pytest.mark.parametrize("network", ["vae4as", "cheb_ma"])
 def test_each_network_alone_raises_and_clears_a_fault(blocked, network):
     alerts = engine(**only(network)).feed(blocked)
-    assert [alert.state for alert in alerts] == ["raised", "cleared"]
+    assert [alert.state for alert in alerts if alert.state != "escalated"] == ["raised", "cleared"]
     assert list(alerts[0].evidence) == [network]
 
 
@@ -42,13 +42,13 @@ def test_neither_batching_nor_a_restart_changes_an_alert(blocked):
 def test_a_network_that_stops_scoring_does_not_hold_an_incident_open():
     readings, _ = simulate("pump", 1500, ["offset:flow@1h+10m"], seed=3)
     readings.values[800:, 2] = ABSENT
-    raised, cleared = engine(**only("vae4as")).feed(readings)
+    raised, *_, cleared = engine(**only("vae4as")).feed(readings)
     assert (raised.channels, cleared.state) == (("flow",), "cleared")
 
 
 def test_removing_the_models_keeps_the_open_incident(blocked):
     running = engine()
-    (raised,) = running.feed(blocked[:780])
+    raised, *_ = running.feed(blocked[:780])
     running.install({})
     (cleared,) = running.feed(blocked[780:])
     assert (cleared.id, cleared.reason) == (raised.id, "recovered")

@@ -60,7 +60,7 @@ def obvious_margin(channel, index):
         caution.speed * np.log(calibration.SLOW_PERIOD / signal["period"]),
     ]
     margin = calibration.MARGIN * view.margin * size * sum(doubts)
-    if view.measure in (Measure.VALUE, Measure.DEPARTURE, Measure.MOVEMENT):
+    if view.measure in (Measure.VALUE, Measure.DEPARTURE, Measure.MOVEMENT, Measure.SHAPE):
         margin = max(margin, caution.base * calibration.STEP_MARGIN * signal["step"] / np.sqrt(view.span))
     return margin
 
@@ -72,13 +72,14 @@ def test_each_bar_is_a_high_peak_and_a_margin(shape):
     engine._sensors[shape].learning.recalibrate(0)
     channel = channel_of(engine, readings)
     views, blocks = channel["views"], channel["calibration"]["blocks"]
-    ready = [index for index in np.flatnonzero(np.isfinite(views["bar"])) if not TABLE[index].learns_faults]
+    ready = [index for index in np.flatnonzero(np.isfinite(views["bar"])) if TABLE[index].measure is not Measure.WEAR]
+    ready = [index for index in ready if not TABLE[index].learns_faults]
     assert len(ready) > 15
     for index in ready:
         lag = calibration.LAG * (TABLE[index].measure in (Measure.VALUE, Measure.DEPARTURE))
         *_, usual, record = sorted(views["peaks"][: blocks - lag, index])
         centre = views["centre"][index]
-        peak = usual + calibration.RECORD * min(record - usual, (usual - centre) / 2)
+        peak = usual + calibration.RECORD * min(record - usual, (usual - centre) / 2) * (TABLE[index].name != "shape")
         floor = centre + views["least"][index]
         assert views["bar"][index] == pytest.approx(max(peak + obvious_margin(channel, index), floor), abs=1e-3)
 

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oddwatch.common.errors import OddwatchError
-from oddwatch.detectors.oesnn import Settings
 from oddwatch.engine import Engine, Trained, Tuning
 from oddwatch.protocol.control import LARGEST_BUNDLE
 from oddwatch.updates import bundle as module
@@ -19,7 +18,7 @@ from support.fleet import PUMP, STORED, expanding, members, stored_pump, tuned, 
 
 
 def test_a_bundle_gives_back_what_was_packed():
-    trained = {"../ünï/#": Trained(Tuning(oesnn=Settings(window=77), gains={"oesnn": 2})), PUMP: stored_pump()}
+    trained = {"../ünï/#": Trained(Tuning(gains={"oesnn": 2})), PUMP: stored_pump()}
     trained_on = {PUMP: TrainedOn(("flow",), 1.0, 2.0, 3)}
     bundle = unpack(pack(trained, trained_on))
     assert (bundle.trained, bundle.trained_on) == (trained, trained_on)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oddwatch.detectors.oesnn import Settings, new_state, normal_draw, score
+from oddwatch_export.benchmark.paper_oesnn import Settings, new_state, normal_draw, score
 
 
 @numba.njit
