@@ -174,7 +174,7 @@ class Fan(Machine):
     def step(self, time: float, seconds: float, level: Mapping[str, float]) -> tuple[float, ...]:
         self.wear = self.wear * 1.04 ** (level["bearing_wear"] * seconds / DAY) if level["bearing_wear"] else 1.0
         speed = 1400.0 if daylight(time) > -0.3 else 900.0
-        return speed, (speed / 1000) ** 2 * self.wear * (1 + 0.05 * level["drift"])
+        return speed, (speed / 1000) ** 2 * self.wear * (1 + 0.12 * level["drift"])
 
 
 MACHINES: dict[str, type[Machine]] = {"cold_room": ColdRoom, "pump": Pump, "motor": Motor, "fan": Fan}

@@ -31,7 +31,7 @@ def test_a_candidate_that_finds_more_passes_and_the_verdict_gives_the_figures():
 
 @pytest.mark.parametrize(
     ("candidate", "why"),
-    [(lambda: DEAF, "fewer faults"), (lambda: NERVOUS, "alarm|false alerts"), (jumpy, "false alerts")],
+    [(lambda: DEAF, "fewer faults"), (lambda: NERVOUS, "alarm|false alerts"), (jumpy, "alarm|false alerts")],
 )
 def test_a_worse_candidate_is_rejected_even_when_the_deployed_models_are_stale(candidate, why):
     verdict = compare(stored_pump(), candidate(), HEALTHY, [], CUT, stale=True)

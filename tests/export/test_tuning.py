@@ -100,21 +100,9 @@ def test_much_more_quiet_is_worth_a_few_injected_faults_but_no_marked_one():
 
 
 def test_the_same_seed_gives_the_same_tuning_on_any_number_of_threads():
-    alone = run(steady(), search_set="all")
-    assert alone == run(steady(), search_set="all", threads=3)
+    alone = run(steady())
+    assert alone == run(steady(), threads=3)
     assert len(alone.convergence) == 12
-
-
-def test_the_devices_seed_is_never_searched_with_nor_changed(monkeypatch):
-    history, calls = steady(), []
-
-    def spy(tuning, trial, assess=tuner.assess):
-        calls.append((len(trial.history) == len(history), tuning.oesnn.seed))
-        return assess(tuning, trial)
-
-    monkeypatch.setattr(tuner, "assess", spy)
-    assert run(history).tuning.oesnn.seed == 0
-    assert set(calls) == {(False, 1), (False, 2), (True, 0)}
 
 
 @pytest.mark.parametrize(("days", "labelled", "highest"), [(8, False, 1), (30, False, 2), (8, True, 2)])

@@ -119,10 +119,9 @@ def test_a_damaged_checkpoint_keeps_its_incident_and_a_damaged_database_is_set_a
     agent.stop()
     with contextlib.closing(sqlite3.connect(agent.state / "state.db")) as database, database:
         database.execute("UPDATE checkpoints SET body = substr(body, 1, 99)")
-    agent.start().wait_for_output("is watching")
+    (still_open,) = node.wait_for_report(agent.start())["by_name"]["tank"]["incidents"]
     agent.stop()
-    (raised,) = node.alerts(agent)
-    assert [one["id"] for one in node.report(agent)["by_name"]["tank"]["incidents"]] == [raised["id"]]
+    assert [alert["id"] for alert in node.alerts(agent)] == [still_open["id"]]
 
     (agent.state / "state.db").write_bytes(garbage := random.Random(0).randbytes(20_000))
     node.wait_for_problem(agent.start(), "damaged-1.db")

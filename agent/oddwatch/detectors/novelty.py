@@ -17,6 +17,7 @@ from oddwatch.detectors.signal import STEPS
 SIZE = 4  # the first of the moving averages
 CAPACITY = 64
 FIRST_SCORE = 100  # readings; before that everything is new
+LASTING = 500  # readings of a gross fault, after which it is no longer learned
 ROUND = 8  # readings; each round's oddest state is learned a round later, so that a fault cannot hide behind its start
 NOISE = 2.0  # a distance of this many ordinary steps is never new
 
@@ -39,7 +40,8 @@ STATE = np.dtype(
 def observe(own: Any, signal: Any, scores: Floats) -> None:
     own.seen += 1
     if own.seen % ROUND == 0:
-        if own.oddness[1] > own.spacing:
+        # A gross fault that lasts would spread the prototypes thin.
+        if own.oddness[1] > own.spacing and not (signal.passing and signal.unusual_for > LASTING):
             _add(own)
         for feature in range(SIZE):
             own.oddest[1, feature] = own.oddest[0, feature]

@@ -187,8 +187,8 @@ def say(seen: Sighting) -> Words:
     )
 
 
-MARGINS = (1.15, 2.3, 1.5)
-CAUTION = Caution(spread=0.55, wander=0.2, youth=2.5, unexplored=0.0, crowd=1.0)
+MARGINS = (0.9, 1.7, 1.2)
+CAUTION = Caution(spread=0.55, wander=0.2, youth=2.5, unexplored=20.0, crowd=1.0)
 
 DETECTOR = Detector(
     name="oesnn",

@@ -20,7 +20,6 @@ from oddwatch.engine.views import (
     IN_UNITS,
     IS_LEVEL,
     IS_MODEL,
-    IS_SHAPE,
     IS_WEAR,
     LEARNS_FAULTS,
     LOW,
@@ -188,11 +187,7 @@ def _set_bar(channel: Any, view: int) -> None:
     else:
         ready = signal.history >= WARM_UP and signal.changes > 0
         ready &= views.seen[view] >= max(signal.history / 2, 2 * SPANS[view])
-        peak = (
-            usual
-            if LEARNS_FAULTS[view] or IS_SHAPE[view]
-            else usual + RECORD * min(views.record[view] - usual, (usual - centre) / 2)
-        )
+        peak = usual if LEARNS_FAULTS[view] else usual + RECORD * min(views.record[view] - usual, (usual - centre) / 2)
         room = margin(channel, view)
 
     floor = centre + views.least[view]

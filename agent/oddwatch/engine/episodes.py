@@ -89,9 +89,9 @@ def is_elsewhere(channel: Any) -> bool:
 
 def has_moved(channel: Any) -> bool:
     """Whether a calm episode is so only because views of movement have got used to where the channel now is."""
-    signal, episode, slow = channel["signal"], channel["episode"], fired(channel) & IS_MOVEMENT & (SPANS > 8)
+    signal, episode, moving = channel["signal"], channel["episode"], fired(channel) & IS_MOVEMENT
     shift = abs(signal["averages"][2] - episode["averages"][2])
-    least = max(channel["views"]["bar"][slow].min(initial=np.inf), (signal["high"] - signal["low"]) / 4)
+    least = max(channel["views"]["bar"][moving].min(initial=np.inf), (signal["high"] - signal["low"]) / 4)
     return bool(episode["spans"][0] > 16 and shift > least and not fired(channel)[IS_WEAR].any())
 
 

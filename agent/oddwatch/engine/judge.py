@@ -204,7 +204,8 @@ def _is_worn(channel: Any) -> bool:
 def _calm(channel: Any) -> tuple[bool, float]:
     """Whether the views that the episode rests on are calm, and for how many readings they must be."""
     views, episode = channel.views, channel.episode
-    calm, needed, worn = True, CALM_READINGS, _is_worn(channel)
+    calm, worn = True, _is_worn(channel)
+    needed = min(max(CALM_READINGS, episode.wrong_readings / 10), 5 * CALM_READINGS)  # a long fault has a long tail
     for view in range(COUNT):
         # Wear has dragged the other views' idea of health along, so they cannot say when it is mended.
         counts = IS_WEAR[view] if worn else SPANS[view] <= episode.spans[FAMILY[view]]

@@ -79,7 +79,7 @@ def test_each_bar_is_a_high_peak_and_a_margin(shape):
         lag = calibration.LAG * (TABLE[index].measure in (Measure.VALUE, Measure.DEPARTURE))
         *_, usual, record = sorted(views["peaks"][: blocks - lag, index])
         centre = views["centre"][index]
-        peak = usual + calibration.RECORD * min(record - usual, (usual - centre) / 2) * (TABLE[index].name != "shape")
+        peak = usual + calibration.RECORD * min(record - usual, (usual - centre) / 2)
         floor = centre + views["least"][index]
         assert views["bar"][index] == pytest.approx(max(peak + obvious_margin(channel, index), floor), abs=1e-3)
 
