@@ -75,7 +75,7 @@ DETECTOR = Detector(
     version=1,
     views=(
         *View(
-            "daily", Measure.DEPARTURE, 1, 1.8, context=Context.CLOCK, clarity=7, caution=Caution(unexplored=0.0)
+            "daily", Measure.DEPARTURE, 1, 1.4, context=Context.CLOCK, clarity=7, caution=Caution(unexplored=0.0)
         ).both_ways(),
         View("idle", Measure.DURATION, 1, 2.0, clarity=10, patience=np.inf),
     ),

@@ -7,13 +7,14 @@ import numpy as np
 from oddwatch.common.jit import step
 from oddwatch.common.readings import Floats
 from oddwatch.detectors import profile
-from oddwatch.detectors.detector import Context, Detector, Measure, Sighting, View, Words, both_ways
+from oddwatch.detectors.detector import Caution, Context, Detector, Measure, Sighting, View, Words, both_ways
 from oddwatch.detectors.profile import BINS, PROFILE
 from oddwatch.detectors.signal import UNKNOWN_STATE, band
 
 NOW, LATELY = 0, 2
 SPAN = 32
 PARTNER = int(Context.PARTNER)
+CAUTION = Caution(unexplored=8.0)  # a range that it has not been through gives no score, so needs little margin
 
 STATE = np.dtype([("profile", PROFILE), ("average", "f8")])
 
@@ -54,8 +55,8 @@ DETECTOR = Detector(
     name="partner",
     version=1,
     views=(
-        *View("partner", Measure.DEPARTURE, 1, 1.2, context=Context.PARTNER, clarity=8).both_ways(),
-        *View("partner", Measure.DEPARTURE, SPAN, 1.8, context=Context.PARTNER, clarity=8).both_ways(),
+        *View("partner", Measure.DEPARTURE, 1, 1.2, caution=CAUTION, context=Context.PARTNER, clarity=8).both_ways(),
+        *View("partner", Measure.DEPARTURE, SPAN, 1.8, caution=CAUTION, context=Context.PARTNER, clarity=8).both_ways(),
     ),
     state=STATE,
     observe=observe,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.detectors.detector import NO_SCORE
+from oddwatch.detectors.detector import NO_SCORE, Context
 from oddwatch.detectors.signal import DAY
 from oddwatch.engine import episodes, explain, layout
 from oddwatch.engine.explain import Finding
@@ -52,10 +52,11 @@ class Anomalies:
         if incident is None:
             self._begin(record, name, news)
             return
-        quiet_for, told_at = self._reading - incident.worse_at, incident.alert.time.timestamp()
+        quiet_for = self._reading - incident.worse_at
         if name not in incident.alert.channels:
             leapt = height >= GROSS and self._reading - incident.began_at > ONSET and quiet_for > ONSET
-            news = leapt or (quiet_for > SETTLING and self.now - told_at > SPREAD_AFTER)
+            began = self._finding(record, name, news).since  # a slow view may only now have noticed the same thing
+            news = leapt or (quiet_for > SETTLING and began - incident.began > SPREAD_AFTER)
         now_gross = height >= GROSS and incident.alert.severity != "critical"
         # How much worse it is cannot be said of a channel that has shown no range yet.
         has_range = record["signal"]["high"] > record["signal"]["low"]
@@ -233,7 +234,7 @@ class Anomalies:
         """Whether it has only just come to disagree with a partner that is itself wrong."""
         partner = self.learning.channels[channel["pairing"]["partner"]]["episode"]
         only_partner = not episodes.fired(channel)[~BY_PARTNER].any()
-        return bool(channel["events"] & layout.OPENED and only_partner and partner["open"] and partner["height"] > 0)
+        return bool(channel["events"] & layout.OPENED and only_partner and partner["open"] and partner["states"][Context.PARTNER])
 
     def _limit_covers(self, name: str) -> bool:
         """Whether an open limit alert has told of this. If it outlasts the limit, it is told then."""

@@ -19,6 +19,7 @@ from oddwatch.engine.views import (
     IS_MOVEMENT,
     IS_SHAPE,
     IS_TIMER,
+    IS_VALUE,
     IS_WEAR,
     KEYS,
     LEARNS_FAULTS,
@@ -34,6 +35,7 @@ LEARNED_UP_TO = 2.4  # evidence; lesser ones raise the bars by steps as they rec
 FIRST_DAY_ROOM = 5.0  # times what two episodes have shown of a pattern that is still new
 FROM_THE_START = 8 * DAY  # the latest age at which a gross pattern can first be seen and still become routine
 LIKE = 4.0  # times the height of an earlier episode, at most
+AGAIN = 3 * DAY
 GROWING = 1.05  # times the height before the last deadline
 ON_TIME = 1800  # seconds either side of the same time of day
 
@@ -89,7 +91,7 @@ def is_elsewhere(channel: Any) -> bool:
 
 def has_moved(channel: Any) -> bool:
     """Whether a calm episode is so only because views of movement have got used to where the channel now is."""
-    signal, episode, moving = channel["signal"], channel["episode"], fired(channel) & IS_MOVEMENT
+    signal, episode, moving = channel["signal"], channel["episode"], fired(channel) & IS_MOVEMENT & (SPANS > 8)
     shift = abs(signal["averages"][2] - episode["averages"][2])
     least = max(channel["views"]["bar"][moving].min(initial=np.inf), (signal["high"] - signal["low"]) / 4)
     return bool(episode["spans"][0] > 16 and shift > least and not fired(channel)[IS_WEAR].any())
@@ -138,6 +140,8 @@ def learn_routine(channel: Any) -> None:
         )
     elif is_faint and (on_time.sum() >= 2 or (on_time & (days == 7)).any()):
         accept(channel, unusual_peaks(channel), ROUTINE_KEPT)
+    elif is_faint and (alike & (ago < AGAIN)).any():  # a level that hovers at its bar, as at a change of season
+        accept(channel, np.where(IS_VALUE & (SPANS >= 16), unusual_peaks(channel), NO_SCORE), NEW_NORMAL_KEPT)
     oldest = episode["past_starts"].argmin()
     episode["past_starts"][oldest], episode["past_heights"][oldest] = episode["opened_at"], episode["height"]
     views["past_peaks"][oldest] = unusual_peaks(channel)
@@ -214,7 +218,8 @@ def settle(channel: Any, peaks: Floats, seconds: float) -> None:
 
 def start_again(channel: Any) -> None:
     """What was usual in a context, or in health, no longer is."""
-    suspected = IS_WEAR & (channel["views"]["episode_peaks"] > channel["views"]["edge"])
+    moved = (channel["views"]["episode_peaks"] > channel["views"]["edge"]) | (channel["episode"]["height"] >= GROSS)
+    suspected = IS_WEAR & moved
     for name in detectors_of(fired(channel) & (BY_CLOCK | BY_PARTNER) | suspected):
         channel["detectors"][name] = 0
 

@@ -40,7 +40,7 @@ SETTLING = 60  # readings in which an episode shows how bad it is
 AFTER_GAP = 16  # readings
 BENEATH = 2.0  # the evidence that a young copy of a channel needs
 
-CLOCK = int(Context.CLOCK)
+CLOCK, PARTNER = int(Context.CLOCK), int(Context.PARTNER)
 LONGEST_SPAN = int(SPANS.max())
 
 # Which of an episode's two spans a view answers to. A clear level outranks all slower views, a clear change only these.
@@ -79,6 +79,12 @@ def is_new_beneath(copy: Any, channel: Any) -> bool:
         if unhealthy and not LEARNS_FAULTS[view] and evidence(copy.views, view, copy.views.scores[view]) > BENEATH:
             return True
     return False
+
+
+@step
+def is_in_doubt(channel: Any) -> bool:
+    """Whether it disagrees with its own partner or its baseline, so that no other should be judged by it."""
+    return bool(channel.episode.open and (channel.episode.states[PARTNER] or _is_worn(channel)))
 
 
 @step
@@ -184,6 +190,8 @@ def _measure(channel: Any) -> bool:
 def _grade(channel: Any, view: int, strength: float) -> None:
     """An average can be sure of a shift too small to matter, so how bad it is rests on its size as much as on that."""
     episode, score, quickest = channel.episode, channel.views.scores[view], QUICKEST[view]
+    if IS_VALUE[view] and SPANS[view] >= SLOW:  # it has confirmed what the channel does now, and lags behind that
+        score = max(score, SIGNS[view] * channel.signal.averages[2])
     large = 1.0 if IS_CHANGE[view] else size(channel, quickest, score)
     if SPANS[view] < SLOW and IS_LEVEL[view]:  # a brief peak is judged with the margin for such peaks
         episode.present = max(episode.present, np.sqrt(strength * evidence(channel.views, quickest, score)))
@@ -205,7 +213,8 @@ def _calm(channel: Any) -> tuple[bool, float]:
     """Whether the views that the episode rests on are calm, and for how many readings they must be."""
     views, episode = channel.views, channel.episode
     calm, worn = True, _is_worn(channel)
-    needed = min(max(CALM_READINGS, episode.wrong_readings / 10), 5 * CALM_READINGS)  # a long fault has a long tail
+    tail = min(episode.wrong_readings / 10, 5 * CALM_READINGS, LONGEST_CYCLE / channel.signal.period)
+    needed = max(CALM_READINGS, tail)  # a long fault has a long tail
     for view in range(COUNT):
         # Wear has dragged the other views' idea of health along, so they cannot say when it is mended.
         counts = IS_WEAR[view] if worn else SPANS[view] <= episode.spans[FAMILY[view]]
@@ -219,14 +228,24 @@ def _calm(channel: Any) -> tuple[bool, float]:
 @step
 def _prove(channel: Any, calm: bool) -> bool:
     """Whether it has been seen healthy in a state in which it was wrong: a rest or a night is no recovery."""
-    episode, proven = channel.episode, True
+    views, episode, proven = channel.views, channel.episode, True
+    for view in range(COUNT):
+        # An average over all states is calm too soon if only one of them is wrong.
+        if CONTEXT_OF[view] == PARTNER and views.episode_peaks[view] > views.bar[view]:
+            calm &= views.scores[QUICKEST[view]] <= max(views.record[QUICKEST[view]], channel.signal.step)
     for context in range(CONTEXTS):
         state = channel.signal.states[context]
         there = state != UNKNOWN_STATE and episode.states[context] >> state & 1
         episode.proof[context] = episode.proof[context] + there if calm else 0
-        if episode.states[context]:
+        if episode.states[context] and (context != CLOCK or _is_by_the_clock(episode)):
             proven &= episode.proof[context] > min(episode.wrong_readings / 2, CALM_READINGS)
     return proven or _is_worn(channel)
+
+
+@step
+def _is_by_the_clock(episode: Any) -> bool:
+    """A partner says more of a machine's state than the time of day does."""
+    return bool(episode.states[CLOCK] and not episode.states[PARTNER])
 
 
 @step
@@ -236,6 +255,9 @@ def _may_only_pause(channel: Any) -> bool:
     spike = episode.spans[0] == 1 and episode.readings - episode.calm_readings <= 3
     if not spike and episode.calm_seconds / 1.2 < signal.cycle < LONGEST_CYCLE:
         return True
+    for view in range(COUNT if not episode.loud_until and episode.readings < 5 * CALM_READINGS else 0):
+        if SPANS[view] >= SLOW and channel.views.record[view] < channel.views.scores[view] and channel.views.bar[view] < np.inf:
+            return True  # a slow view that is still climbing may confirm what another saw faintly
     lasted = signal.time - episode.opened_at
-    by_the_clock = episode.states[CLOCK] != 0 and episode.spans[0] > 16
+    by_the_clock = _is_by_the_clock(episode) and episode.spans[0] > 16
     return bool(by_the_clock and lasted - episode.calm_seconds > LONGEST_CYCLE and lasted < DAY + LONGEST_CYCLE)

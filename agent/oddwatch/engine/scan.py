@@ -11,7 +11,7 @@ from oddwatch.detectors.signal import LARGEST, MODELS, advance
 from oddwatch.engine import checks, layout, presence
 from oddwatch.engine.calibration import WARM_UP, calibrate, end_block, evidence, learn, weigh
 from oddwatch.engine.chain import observe_all
-from oddwatch.engine.judge import SETTLING, begin, excuse_step, is_new_beneath, judge
+from oddwatch.engine.judge import SETTLING, begin, excuse_step, is_in_doubt, is_new_beneath, judge
 from oddwatch.engine.layout import CHANNEL, SENSOR
 from oddwatch.engine.screen import MEASUREMENT, follow_kind, is_glitch, note_course
 from oddwatch.engine.views import COUNT, DETECTOR_OF, DETECTORS, HIGH
@@ -46,7 +46,7 @@ def scan(
             channel, episode = records[record.column], record.episode
             if channel.taken:
                 partner = record.pairing.partner
-                trusted = partner >= 0 and records[partner].taken and (episode.open or not _is_wrong(records[partner]))
+                trusted = partner >= 0 and records[partner].taken and (episode.open or not is_in_doubt(records[partner]))
                 partner_value = values[row, partner] if trusted else np.nan
                 value = min(max(values[row, record.column], -LARGEST), LARGEST)
                 fired = _take(record, time, value, partner_value, sensor.silent_after)
@@ -111,12 +111,6 @@ def _check(channel: Any, time: float, value: float, longest_gap: float) -> bool:
     taken = note_course(channel.screen, channel.signal, value)
     follow_kind(channel.screen)
     return taken
-
-
-@step
-def _is_wrong(channel: Any) -> bool:
-    """Whether its value is in doubt, so that no other channel should be blamed for disagreeing with it."""
-    return bool(channel.episode.open and channel.episode.height > 0)
 
 
 @inlined

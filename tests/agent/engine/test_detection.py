@@ -42,7 +42,7 @@ WORDS = {
     "level_shift": "above its usual",
     "shift_in_a_cycle": "above its usual|rose by|high for this time of day",
     "slow_ramp": "has averaged .* above its usual average",
-    "more_noise": "varies much more|restless|rose by|fell by",
+    "more_noise": "varies much more|restless|rose by|fell by|unfamiliar course",
     "less_noise": "varies much less than usual",
     "stuck": r"has not changed for \d+ min",
     "missing_cycle": "has not changed for|has not risen to|below its usual average",
