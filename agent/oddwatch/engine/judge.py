@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from oddwatch.common.jit import step
-from oddwatch.detectors.detector import NO_SCORE, Context
+from oddwatch.detectors.detector import NO_SCORE
 from oddwatch.detectors.signal import AVERAGE_SPANS, CONTEXTS, DAY, STEPS, UNKNOWN_STATE
 from oddwatch.engine import layout
 from oddwatch.engine.calibration import evidence, size
+from oddwatch.engine.recovery import CALM_READINGS, FAMILY, PARTNER, SLOW, is_calm, is_worn, may_only_pause, prove
 from oddwatch.engine.views import (
     CONTEXT_OF,
     COUNT,
@@ -20,31 +21,22 @@ from oddwatch.engine.views import (
     IS_SHAPE,
     IS_TIMER,
     IS_VALUE,
-    IS_WEAR,
     LEARNS_FAULTS,
     OTHER_SIDE,
-    PATIENCE,
     QUICKEST,
     SIGNS,
     SPANS,
 )
 
 GROSS = 2.5  # height
-CALM_READINGS = 30.0  # in a row end an episode,
-LINGER = 0.25  # or this share of the span of the slowest view that it rests on
-LONGEST_CYCLE = 3 * 3600  # a regular cycle up to this long must also pass calmly
-SLOW = 64  # readings; a view that looks back this far sees what lasts
 CLEARLY = 1.3  # evidence
 ONSET = 8  # readings in which one thing may go wrong
 SETTLING = 60  # readings in which an episode shows how bad it is
 AFTER_GAP = 16  # readings
 BENEATH = 2.0  # the evidence that a young copy of a channel needs
 
-CLOCK, PARTNER = int(Context.CLOCK), int(Context.PARTNER)
 LONGEST_SPAN = int(SPANS.max())
 
-# Which of an episode's two spans a view answers to. A clear level outranks all slower views, a clear change only these.
-FAMILY = IS_CHANGE.astype(np.int64)
 SETS_SPAN = IS_VALUE | (IS_MOVEMENT & (SIGNS == 0) & (SPANS <= 8))
 
 
@@ -84,7 +76,7 @@ def is_new_beneath(copy: Any, channel: Any) -> bool:
 @step
 def is_in_doubt(channel: Any) -> bool:
     """Whether it disagrees with its own partner or its baseline, so that no other should be judged by it."""
-    return bool(channel.episode.open and (channel.episode.states[PARTNER] or _is_worn(channel)))
+    return bool(channel.episode.open and (channel.episode.states[PARTNER] or is_worn(channel)))
 
 
 @step
@@ -103,6 +95,7 @@ def begin(channel: Any) -> None:
     for view in range(COUNT):
         views.episode_peaks[view] = views.late_peaks[view] = NO_SCORE
     _measure(channel)
+    episode.since = signal.time if episode.sudden else episode.since
     channel.events |= layout.OPENED
 
 
@@ -132,7 +125,7 @@ def _follow(channel: Any) -> None:
     episode.readings += 1
     if _measure(channel):
         channel.events |= layout.NEWS
-    calm, needed = _calm(channel)
+    calm, needed = is_calm(channel)
     episode.calm_readings = episode.calm_readings + 1 if calm else 0
     episode.calm_seconds = episode.calm_seconds + signal.seconds if calm else 0.0
     episode.wrong_readings += not calm
@@ -140,8 +133,8 @@ def _follow(channel: Any) -> None:
     inside = signal.low <= signal.averages[1] <= signal.high
     episode.in_range = episode.in_range + 1 if inside else 0
     episode.came_back |= episode.in_range >= CALM_READINGS and episode.height >= GROSS
-    proven = _prove(channel, calm)
-    if episode.calm_readings >= needed and proven and not _may_only_pause(channel):
+    proven = prove(channel, calm)
+    if episode.calm_readings >= needed and proven and not may_only_pause(channel):
         channel.events |= layout.CALMED
     elif signal.time >= episode.deadline and episode.readings >= episode.deadline_readings:
         channel.events |= layout.OUTLASTED
@@ -166,14 +159,14 @@ def _measure(channel: Any) -> bool:
         news |= quiet and SPANS[view] <= 8 and peak <= views.bar[view]
         if IS_GRADED[view]:
             _grade(channel, view, strength)
-        if IS_LEVEL[view] and (SPANS[view] == 1 or score >= peak):
+        if IS_LEVEL[view] and (SPANS[view] == 1 or score > peak):
             state = signal.states[CONTEXT_OF[view]]
             episode.states[CONTEXT_OF[view]] |= 0 if state == UNKNOWN_STATE else 1 << state
         if IS_LEVEL[view] and SPANS[view] == 1:
             if strength > episode.furthest:
                 episode.furthest, episode.peak = strength, signal.value
             news |= leapt and IS_GRADED[view] and strength - evidence(views, view, peak) >= GROSS
-        if SETS_SPAN[view] and strength > CLEARLY:
+        if (SETS_SPAN[view] and strength > CLEARLY) or (IS_LEVEL[view] and SPANS[view] == 1 and strength > GROSS):
             for family in range(FAMILY[view], 2):
                 episode.spans[family] = min(episode.spans[family], SPANS[view])
         if SPANS[view] <= 8:
@@ -182,7 +175,7 @@ def _measure(channel: Any) -> bool:
         max(episode.height, episode.present),
         max(episode.late_height, episode.present),
     )
-    episode.sudden |= episode.present >= GROSS and signal.time - episode.opened_at < DAY and not _is_worn(channel)
+    episode.sudden |= episode.present >= GROSS and signal.time - episode.opened_at < DAY and not is_worn(channel)
     return news
 
 
@@ -198,66 +191,3 @@ def _grade(channel: Any, view: int, strength: float) -> None:
     else:
         episode.present = max(episode.present, np.sqrt(strength * large))
     episode.depth = max(episode.depth, large)
-
-
-@step
-def _is_worn(channel: Any) -> bool:
-    worn = False
-    for view in range(COUNT):
-        worn |= IS_WEAR[view] and channel.views.episode_peaks[view] > channel.views.bar[view]
-    return worn
-
-
-@step
-def _calm(channel: Any) -> tuple[bool, float]:
-    """Whether the views that the episode rests on are calm, and for how many readings they must be."""
-    views, episode = channel.views, channel.episode
-    calm, worn = True, _is_worn(channel)
-    tail = min(episode.wrong_readings / 10, 5 * CALM_READINGS, LONGEST_CYCLE / channel.signal.period)
-    needed = max(CALM_READINGS, tail)  # a long fault has a long tail
-    for view in range(COUNT):
-        # Wear has dragged the other views' idea of health along, so they cannot say when it is mended.
-        counts = IS_WEAR[view] if worn else SPANS[view] <= episode.spans[FAMILY[view]]
-        counts &= PATIENCE[view] > DAY or not (IS_TIMER[view] and episode.spans[0] == 1)
-        if counts and views.episode_peaks[view] > views.bar[view]:
-            calm &= views.scores[view] <= views.edge[view]
-            needed = max(needed, LINGER * SPANS[view])
-    return calm, needed
-
-
-@step
-def _prove(channel: Any, calm: bool) -> bool:
-    """Whether it has been seen healthy in a state in which it was wrong: a rest or a night is no recovery."""
-    views, episode, proven = channel.views, channel.episode, True
-    for view in range(COUNT):
-        # An average over all states is calm too soon if only one of them is wrong.
-        if CONTEXT_OF[view] == PARTNER and views.episode_peaks[view] > views.bar[view]:
-            calm &= views.scores[QUICKEST[view]] <= max(views.record[QUICKEST[view]], channel.signal.step)
-    for context in range(CONTEXTS):
-        state = channel.signal.states[context]
-        there = state != UNKNOWN_STATE and episode.states[context] >> state & 1
-        episode.proof[context] = episode.proof[context] + there if calm else 0
-        if episode.states[context] and (context != CLOCK or _is_by_the_clock(episode)):
-            proven &= episode.proof[context] > min(episode.wrong_readings / 2, CALM_READINGS)
-    return proven or _is_worn(channel)
-
-
-@step
-def _is_by_the_clock(episode: Any) -> bool:
-    """A partner says more of a machine's state than the time of day does."""
-    return bool(episode.states[CLOCK] and not episode.states[PARTNER])
-
-
-@step
-def _may_only_pause(channel: Any) -> bool:
-    """Whether a calm episode should stay open until the point of its cycle at which it would show again."""
-    episode, signal = channel.episode, channel.signal
-    spike = episode.spans[0] == 1 and episode.readings - episode.calm_readings <= 3
-    if not spike and episode.calm_seconds / 1.2 < signal.cycle < LONGEST_CYCLE:
-        return True
-    for view in range(COUNT if not episode.loud_until and episode.readings < 5 * CALM_READINGS else 0):
-        if SPANS[view] >= SLOW and channel.views.record[view] < channel.views.scores[view] and channel.views.bar[view] < np.inf:
-            return True  # a slow view that is still climbing may confirm what another saw faintly
-    lasted = signal.time - episode.opened_at
-    by_the_clock = _is_by_the_clock(episode) and episode.spans[0] > 16
-    return bool(by_the_clock and lasted - episode.calm_seconds > LONGEST_CYCLE and lasted < DAY + LONGEST_CYCLE)

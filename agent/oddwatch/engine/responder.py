@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from oddwatch.engine import explain, layout, partners
-from oddwatch.engine.anomalies import SPREAD_AFTER, Anomalies
+from oddwatch.engine.anomalies import Anomalies
 from oddwatch.engine.checks import GOOD_READS
 from oddwatch.engine.explain import Finding
 from oddwatch.engine.incidents import Incidents, Trouble
 from oddwatch.engine.learning import Learning
+from oddwatch.engine.reporter import SPREAD_AFTER, Reporter
 from oddwatch.protocol.alerts import Alert
 
 _ENDS: dict[int, Trouble] = {
@@ -54,11 +55,11 @@ class Responder:
     def reconcile(self) -> list[Alert]:
         """Make the incidents agree with the episodes of learning that has been replaced."""
         now, alerts = float(self.learning.sensor["time"]), []
-        anomalies = Anomalies(self.learning, self.incidents, now)
+        reporter = Reporter(self.learning, self.incidents, now)
         for name, channel in zip(self.learning.names, self.learning.channels, strict=True):
             told = self.incidents.of("anomaly", name)
             if channel["episode"]["open"] and not (told or channel["episode"]["dismissed"]):
-                anomalies.report(channel)
+                reporter.report(channel)
             for incident in told:
                 incident.beneath = False
                 if not channel["episode"]["open"]:

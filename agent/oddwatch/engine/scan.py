@@ -46,7 +46,8 @@ def scan(
             channel, episode = records[record.column], record.episode
             if channel.taken:
                 partner = record.pairing.partner
-                trusted = partner >= 0 and records[partner].taken and (episode.open or not is_in_doubt(records[partner]))
+                trusted = partner >= 0 and records[partner].taken
+                trusted = trusted and (episode.open or not is_in_doubt(records[partner]))
                 partner_value = values[row, partner] if trusted else np.nan
                 value = min(max(values[row, record.column], -LARGEST), LARGEST)
                 fired = _take(record, time, value, partner_value, sensor.silent_after)

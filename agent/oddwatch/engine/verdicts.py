@@ -6,11 +6,11 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats
 from oddwatch.detectors.detector import NO_SCORE
 from oddwatch.engine import episodes
-from oddwatch.engine.anomalies import WORSE
 from oddwatch.engine.incidents import Incident, Incidents
 from oddwatch.engine.judge import GROSS
 from oddwatch.engine.learning import Learning
 from oddwatch.engine.presence import GAPS_TO_SILENCE
+from oddwatch.engine.reporter import WORSE
 from oddwatch.engine.views import KEYS
 from oddwatch.protocol.alerts import Action, Alert
 
