@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.common.jit import step
+from oddwatch.common.jit import inlined, step
 from oddwatch.common.readings import Floats
 from oddwatch.common.text import duration
 from oddwatch.detectors.detector import NO_SCORE, NOT_READY, Caution, Detector, Measure, Sighting, View, Words
@@ -74,7 +74,7 @@ def review(own: Any, signal: Any, usual: Floats, least: Floats) -> None:
     least[0] = least[1] = least[2] = NOT_READY if relearning else max(own.unit, signal.resolution / 2)
 
 
-@step
+@inlined
 def _take(layer: Any, signal: Any, length: int, unit: float) -> float:
     """The mean distance of the latest window's steps from the nearest healthy neuron's, in the channel's unit."""
     if signal.unusual_for:
@@ -104,14 +104,14 @@ def _take(layer: Any, signal: Any, length: int, unit: float) -> float:
 @step
 def _encode(layer: Any, back: int, unit: float) -> None:
     """Make the window that ended `back` steps ago the input."""
-    first, last, mean = layer.steps - back - WINDOW, 2 * WINDOW - 1, 0.0
+    first, last, mean, scale = layer.steps - back - WINDOW, 2 * WINDOW - 1, 0.0, 1 / unit
     for i in range(WINDOW):
         mean += layer.levels[(first + i) & last] / WINDOW
     for i in range(WINDOW):
-        layer.input[i] = _order((layer.levels[(first + i) & last] - mean) / unit)
+        layer.input[i] = _order((layer.levels[(first + i) & last] - mean) * scale)
 
 
-@step
+@inlined
 def _order(offset: float) -> int:
     return int(np.rint(min(max(offset, -MIDDLE), MIDDLE))) + MIDDLE
 

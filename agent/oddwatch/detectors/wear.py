@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.common.jit import step
+from oddwatch.common.jit import inlined, step
 from oddwatch.common.readings import Floats
 from oddwatch.common.text import duration
 from oddwatch.detectors import profile
@@ -68,7 +68,7 @@ def observe(own: Any, signal: Any, scores: Floats) -> None:
     scores[0] = own.score if own.days[LOW] >= FIRST_DAYS else NO_SCORE
 
 
-@step
+@inlined
 def _take(own: Any, signal: Any, totals: Floats, counts: Floats) -> None:
     totals[LOW] = min(totals[LOW], own.short) if counts[LOW] else own.short
     counts[LOW] += 1

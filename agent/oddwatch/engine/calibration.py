@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.common.jit import step
+from oddwatch.common.jit import inlined, step
 from oddwatch.detectors.detector import NO_SCORE, START_AGAIN
 from oddwatch.detectors.signal import AVERAGE_SPANS, DAY, STEPS
 from oddwatch.engine.chain import review_all
@@ -53,7 +53,7 @@ RESTING = 0.2  # of its readings
 HEADROOM = 0.15  # over an accepted score
 
 
-@step
+@inlined
 def evidence(views: Any, view: int, score: float) -> float:
     """0 at the centre and 1 at the bar."""
     reach = views.bar[view] - views.centre[view]

@@ -14,7 +14,7 @@ from oddwatch.engine.chain import observe_all
 from oddwatch.engine.judge import SETTLING, begin, excuse_step, is_in_doubt, is_new_beneath, judge
 from oddwatch.engine.layout import CHANNEL, SENSOR
 from oddwatch.engine.screen import MEASUREMENT, follow_kind, is_glitch, note_course
-from oddwatch.engine.views import COUNT, DETECTOR_OF, DETECTORS, HIGH
+from oddwatch.engine.views import COUNT, DETECTOR_OF, DETECTORS, HIGH, IS_LAST
 
 
 @kernel
@@ -163,7 +163,10 @@ def _pair(sensor: Any, channels: Any, products: Floats, calm: bool) -> None:
 def _trace(channel: Any, row: Floats, column: int) -> None:
     """A row holds the evidence of each detector, then the usual low and high of each channel."""
     views, at = channel.views, len(DETECTORS) + 2 * column
+    strongest = 0.0
     for view in range(COUNT if channel.screen.kind == MEASUREMENT else 0):
-        row[DETECTOR_OF[view]] = max(row[DETECTOR_OF[view]], evidence(views, view, views.scores[view]))
+        strongest = max(strongest, evidence(views, view, views.scores[view]))
+        if IS_LAST[view]:
+            row[DETECTOR_OF[view]], strongest = max(row[DETECTOR_OF[view]], strongest), 0.0
     known = views.seen[HIGH] >= WARM_UP
     row[at], row[at + 1] = (channel.signal.low, channel.signal.high) if known else (np.nan, np.nan)

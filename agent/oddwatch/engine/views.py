@@ -12,6 +12,7 @@ from oddwatch.detectors.detector import Context, Measure, View
 TABLE = tuple(view for detector in detectors.ALL for view in detector.views)
 COUNT = len(TABLE)
 DETECTOR_OF = np.array([place for place, detector in enumerate(detectors.ALL) for _ in detector.views])
+IS_LAST = np.diff(DETECTOR_OF, append=-1) != 0  # of its detector's views
 _ENDS = itertools.accumulate(len(detector.views) for detector in detectors.ALL)
 PLACES = {d.name: slice(end - len(d.views), end) for d, end in zip(detectors.ALL, _ENDS, strict=True)}
 # Names that outlive a change of the table, for what is stored by view.
