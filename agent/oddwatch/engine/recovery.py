@@ -18,8 +18,7 @@ from oddwatch.engine.views import (
     SPANS,
 )
 
-CALM_READINGS = 30.0  # in a row end an episode,
-LINGER = 0.25  # or this share of the span of the slowest view that it rests on
+CALM_READINGS = 30.0  # in a row end an episode
 LONGEST_CYCLE = 3 * 3600  # a regular cycle up to this long must also pass calmly
 SLOW = 64  # readings; a view that looks back this far sees what lasts
 CLOCK, PARTNER = int(Context.CLOCK), int(Context.PARTNER)
@@ -48,7 +47,6 @@ def is_calm(channel: Any) -> tuple[bool, float]:
         counts &= PATIENCE[view] > DAY or not (IS_TIMER[view] and episode.spans[0] == 1)
         if counts and views.episode_peaks[view] > views.bar[view]:
             calm &= views.scores[view] <= views.edge[view]
-            needed = max(needed, LINGER * SPANS[view])
     return calm, needed
 
 
