@@ -26,6 +26,7 @@ from oddwatch.protocol import topics
 from oddwatch.protocol.alerts import Alert, moment
 from oddwatch.protocol.status import Report, Status
 from oddwatch.publish.outbox import Outbox
+from oddwatch.publish.sensor_state import OLD_NODE
 from oddwatch.services.interface import LocalCommand, Service
 from oddwatch.store.history import History
 from oddwatch.store.store import Store
@@ -281,6 +282,8 @@ def open_agent(config: Config, for_command: bool = False) -> Iterator[Agent]:
         agent = Agent(config, store)
         if not for_command:  # saved only after the services have accepted the config
             store.put("config", msgspec.json.encode({name: getattr(config, name) for name in REMEMBERED}))
+            if last_run.node != config.node:
+                store.put(OLD_NODE, last_run.node.encode())
         agent.resume(last_run)
         yield agent
         agent.put_report()

@@ -42,13 +42,15 @@ def review(own: Any, signal: Any, usual: Floats, least: Floats) -> None:
 
 
 def say(seen: Sighting) -> Words:
-    profile_now = seen.own["profile"]
-    if seen.view.span == 1 or seen.view.sign * seen.value > seen.view.sign * profile.edge(seen, profile_now):
-        return profile.say(seen, profile_now, seen.partner)
-    off = f"{seen.size(seen.score)} {seen.side} what is usual"
-    return Words(
-        f"is {seen.lean} for this {seen.partner}: it has averaged {off} lately, and is at {seen.show(seen.value)}"
-    )
+    own = seen.own["profile"]
+    if seen.view.span == 1:
+        return profile.say(seen, own, seen.partner)
+    mean = own["high" if seen.view.sign > 0 else "low"]
+    if (seen.value - mean) * seen.view.sign > seen.score:  # the average lags behind
+        usual = f"where it usually averages {seen.show(mean, seen.value)}"
+        return Words(f"is {seen.lean} for this {seen.partner}: {seen.show(seen.value, mean)}, {usual}")
+    off = f"it has averaged {seen.size(seen.score)} {seen.side} what is usual"
+    return Words(f"has been {seen.lean} for this {seen.partner} lately: {off}, and is now {seen.show(seen.value)}")
 
 
 DETECTOR = Detector(

@@ -36,13 +36,6 @@ def learn(profile: Any, place: int, value: float, memory: float) -> None:
     profile.spreads[place] += (abs(value - profile.means[place]) - profile.spreads[place]) * share
 
 
-def edge(seen: Sighting, profile: Any) -> float:
-    """The end of what is usual in the present context, on the view's side."""
-    return float(
-        profile["high"] + max(seen.usual[1], 0) if seen.view.sign > 0 else profile["low"] + min(seen.usual[0], 0)
-    )
-
-
 def say(seen: Sighting, profile: Any, context: str) -> Words:
     """Compares the latest reading with what is usual."""
     usual = float(profile["low"] + min(seen.usual[0], 0)), float(profile["high"] + max(seen.usual[1], 0))

@@ -15,7 +15,7 @@ from oddwatch.engine.views import BY_PARTNER, IS_VALUE
 
 WORSE = 3.0  # times the depth that was last told
 MOST_ESCALATIONS = 3  # after these, only something new is told, as an incident of its own
-SPREAD_AFTER = 3600.0  # seconds; a faint channel that joins sooner is the same news
+SPREAD_AFTER, SPREAD_READINGS = 3600.0, 600  # a faint channel that joins within both is the same news
 
 
 class Reporter:
@@ -37,7 +37,8 @@ class Reporter:
         quiet_for, finding = self._reading - incident.worse_at, self._finding(record, name, news)
         is_other = name not in incident.active
         if is_other:  # a slow view may only now have noticed the same thing, so it matters when this began
-            later = name not in incident.alert.channels and finding.since - incident.began > SPREAD_AFTER
+            spread = min(SPREAD_AFTER, SPREAD_READINGS * self.learning.sensor["period"])
+            later = name not in incident.alert.channels and finding.since - incident.began > spread
             news = quiet_for > ONSET if height >= GROSS else later and quiet_for > SETTLING
         now_gross = height >= GROSS and incident.alert.severity != "critical"
         # How much worse it is cannot be said of a channel that has shown no range yet.

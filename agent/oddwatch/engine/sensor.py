@@ -184,6 +184,8 @@ class Sensor:
         with contextlib.suppress(ValueError):
             facts = msgspec.msgpack.decode(stored.facts, type=Facts)
             self.incidents = msgspec.structs.replace(facts.incidents, node=self.incidents.node)
+            for incident in self.incidents.open:  # the node may have been renamed
+                incident.change(node=self.incidents.node)
             self.first_time, channels = facts.first_time, facts.channels
         try:
             learned = msgspec.msgpack.decode(stored.learning, type=Learned)

@@ -11,6 +11,7 @@ from oddwatch.protocol.alerts import Alert, SensorStatus
 from oddwatch.publish.per_sensor import PerSensor
 from oddwatch.services.interface import Host
 
+OLD_NODE = "old node"  # the note with the name that the node had before, until its states are gone from the broker
 REFRESH = 30.0  # seconds between messages that only bring the count of readings up to date
 LOOKED_AT_PER_POLL = 10  # in turn, so that the cost does not grow with the number of sensors
 
@@ -23,6 +24,10 @@ class SensorStates(PerSensor):
 
     def filters(self) -> Iterable[str]:
         return [topics.sensor_states(self.host.config.node)]
+
+    def start(self) -> None:
+        if old := self.host.store.get(OLD_NODE):
+            self._left_over |= {topics.sensor_state(old.decode(), sensor) for sensor in self.host.engine.sensors}
 
     def topic(self, sensor: str) -> str:
         return topics.sensor_state(self.host.config.node, sensor)
@@ -41,6 +46,8 @@ class SensorStates(PerSensor):
 
     def poll(self) -> None:
         super().poll()
+        if not self._left_over:
+            self.host.store.put(OLD_NODE, b"")
         self._turn = self._turn or deque(self.sent)
         sensors = [self._turn.popleft() for _ in range(min(LOOKED_AT_PER_POLL, len(self._turn)))]
         self.send([sensor for sensor in sensors if sensor in self.sent and self._outdated(sensor)])

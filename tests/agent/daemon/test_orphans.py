@@ -7,6 +7,7 @@ from oddwatch.common.readings import Readings
 from oddwatch.config.settings import Config
 from oddwatch.daemon.agent import open_agent
 from oddwatch.decode.settings import ChannelSettings, SensorSettings
+from oddwatch.publish.sensor_state import SensorStates
 
 LIMITED = {"channels": {"level": ChannelSettings(max=8)}}
 
@@ -67,3 +68,16 @@ def test_a_sensor_of_the_config_that_is_never_heard_is_silent_until_it_is(tmp_pa
         assert agent.open_incidents == {}
         agent.expect_sensors(3601)
         assert [alert.sensor for alert in agent.engine.tick(agent.now())] == ["well"]
+
+
+def test_a_renamed_node_takes_its_incidents_along_and_deletes_its_old_states(tmp_path):
+    with opened(tmp_path, tank=LIMITED) as agent:
+        agent.take([levels(3, 12.0)])
+    sent = {}
+    with open_agent(Config(node="cellar", state=tmp_path, sensors={"tank": SensorSettings(**LIMITED)})) as agent:
+        agent.publish = lambda topic, payload, **_: sent.update({topic: payload}) or True
+        states = SensorStates(agent)
+        states.start()
+        states.poll()
+        assert sent["oddwatch/pi/sensors/tank"] == b""
+        assert [alert.node for alert in agent.engine.sensor_status("tank").incidents] == ["cellar"]

@@ -187,3 +187,11 @@ def test_confirming_one_dismissed_incident_leaves_another_dismissed():
 def test_a_dry_run_is_laid_at_the_flow_and_not_at_the_current():
     readings, _ = simulate("pump", 4000, ["dry_run@5h"], seed=2)
     assert "pump current" not in replay(readings)[0].message
+
+
+def test_on_a_fast_sensor_another_channel_is_news_long_before_an_hour():
+    values = noise(4000, columns=2)
+    values[1500:, 0] += 7
+    values[3900:, 1] += 0.6
+    alerts = replay(series(values, period=0.1, channels=("a", "b")))
+    assert alerts[1].message.startswith("Also: tank b ")
