@@ -36,3 +36,14 @@ def stretches(rows: NDArray[np.bool_]) -> list[slice]:
     """Each unbroken run of true rows."""
     edges = np.flatnonzero(np.diff(rows, prepend=False, append=False))
     return [slice(int(start), int(stop)) for start, stop in edges.reshape(-1, 2)]
+
+
+def marked_faults(history: Readings, marks: Sequence[Mark]) -> list[slice]:
+    """The rows of each marked fault, in order. Marks that touch are two faults, unless one mostly repeats the other."""
+    faulty, taken, found = marked(history, marks, "fault"), np.zeros(len(history), bool), []
+    for mark in marks:
+        rows = mark.covers(history) & faulty if mark.verdict == "fault" else None
+        if rows is not None and rows.any() and taken[rows].mean() < 0.5:
+            found += stretches(rows & ~taken)
+            taken |= rows
+    return sorted(found, key=lambda rows: rows.start)

@@ -7,10 +7,10 @@ from oddwatch_export.benchmark.nab_data import NabRecording
 from oddwatch_export.benchmark.streams import GENERATED
 from oddwatch_export.cli import main
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 
-from oddwatch_export.benchmark import cheb_ma, vae4as
-from oddwatch_export.networks.cheb_ma import Recipe
+from oddwatch_export.benchmark import cheb_ma, paper_cheb_ma, vae4as  # noqa: E402
+from oddwatch_export.benchmark.paper_cheb_ma import Recipe  # noqa: E402
 
 
 def test_sea_follows_the_papers_table():
@@ -51,3 +51,25 @@ def test_a_folder_without_the_data_is_a_clear_error(name, tmp_path):
     result = CliRunner().invoke(main, ["benchmark", name, str(tmp_path)])
     assert result.exit_code == 1
     assert "Cannot read" in result.output
+
+
+def test_the_laplacian_is_the_papers_and_a_flat_frame_gives_no_nan():
+    frames = np.random.default_rng(0).normal(size=(10, 20))
+    adjacency = 1 / (1 + np.exp(-abs(np.corrcoef(frames))))
+    scale = np.diag(adjacency.sum(1) ** -0.5)
+    normalised = scale @ (np.diag(adjacency.sum(1)) - adjacency) @ scale
+    np.testing.assert_allclose(
+        paper_cheb_ma.laplacian(torch.from_numpy(frames[None]))[0], normalised - np.eye(10), atol=1e-4
+    )
+    assert paper_cheb_ma.laplacian(torch.ones(1, 10, 20)).isfinite().all()
+
+
+@pytest.mark.parametrize(("order", "uses_graph"), [(1, False), (2, True), (3, True)])
+def test_the_graph_counts_from_the_second_chebyshev_term(order, uses_graph):
+    layer, nodes = paper_cheb_ma.ChebyshevLayer(20, 20, order).eval(), torch.randn(1, 10, 20)
+    assert layer(nodes, torch.eye(10)[None]).equal(layer(nodes, -torch.eye(10)[None])) != uses_graph
+
+
+def test_the_modified_loss_is_lowest_when_real_windows_get_alpha():
+    beliefs = torch.tensor([0.8, 0.9, 0.99])
+    assert np.argmin([paper_cheb_ma.discriminator_loss(real, torch.tensor(-9.0), 0.9) for real in beliefs.logit()]) == 1

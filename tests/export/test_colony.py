@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from oddwatch_export.benchmark.paper_oesnn import Settings
+from oddwatch_export.benchmark.ranking import topsis, weighted_sum
+from oddwatch_export.benchmark.space import SEARCH_SETS, point_of, settings_at
 from oddwatch_export.tuning.colony import bee_colony, fitness, random_search
-from oddwatch_export.tuning.ranking import topsis, weighted_sum
-from oddwatch_export.tuning.space import SEARCH_SETS, point_of, settings_at
 
 
 def rastrigin(point):

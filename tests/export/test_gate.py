@@ -1,13 +1,12 @@
 import re
-from dataclasses import replace
 
 import pytest
 
+from oddwatch.common.rules import ChannelRules, Rules, SensorRules
 from oddwatch.engine import DETECTORS, Trained, Tuning
 from oddwatch_export import gate
 from oddwatch_export.gate import TooLittleHistory, compare
 from oddwatch_export.labels import Mark
-from oddwatch_export.tuning.judge import Scorecard
 from oddwatch_sim.simulation import simulate
 from support.fleet import PUMP, jumpy, stored_pump
 
@@ -24,53 +23,44 @@ def fewer_faults(monkeypatch):
 
 def test_a_candidate_that_finds_more_passes_and_the_verdict_gives_the_figures():
     verdict = compare(DEAF, Trained(), HEALTHY, [], CUT)
-    found = verdict.candidate.card.found
+    found = sum(verdict.candidate.faults)
     assert verdict.passed
-    assert str(verdict).startswith(f"Better: it finds more faults. On 600 later readings (50 min) it found {found} of")
+    assert str(verdict).startswith(
+        f"Better: it finds more injected faults. On 600 later readings (50 min) it found {found} of"
+    )
 
 
 @pytest.mark.parametrize(
     ("candidate", "why"),
-    [(lambda: DEAF, "fewer faults"), (lambda: NERVOUS, "alarm|false alerts"), (jumpy, "alarm|false alerts")],
+    [(lambda: DEAF, "fewer injected faults"), (lambda: NERVOUS, "alarm|false alerts"), (jumpy, "alarm|false alerts")],
 )
-def test_a_worse_candidate_is_rejected_even_when_the_deployed_models_are_stale(candidate, why):
-    verdict = compare(stored_pump(), candidate(), HEALTHY, [], CUT, stale=True)
+def test_a_worse_candidate_is_rejected(candidate, why):
+    verdict = compare(stored_pump(), candidate(), HEALTHY, [], CUT)
     assert (verdict.passed, verdict.worse) == (False, True)
     assert re.match(f"Worse: .*({why})", verdict.reason)
 
 
-def test_a_draw_goes_to_the_deployed_side_unless_its_models_are_stale():
+def test_a_draw_is_no_better():
     draw = compare(stored_pump(), stored_pump(), HEALTHY, [], CUT)
-    assert (draw.passed, draw.worse) == (False, False)
-    assert compare(stored_pump(), stored_pump(), HEALTHY, [], CUT, stale=True).passed
+    assert (draw.passed, draw.worse, draw.reason) == (False, False, "No better than what is deployed.")
 
 
-@pytest.mark.parametrize(
-    ("stale", "strained", "found", "passed"),
-    [(True, 0.1, 55, True), (True, 0.1, 40, False), (True, 0.0, 55, False), (False, 0.1, 55, False)],
-)
-def test_stale_models_get_no_credit_for_being_close_to_their_bar(monkeypatch, stale, strained, found, passed):
-    deployed, candidate = stored_pump(), replace(stored_pump())
+def test_both_sides_run_with_the_nodes_sensitivity_and_limits():
+    def deployed(rules):
+        return compare(Trained(), DEAF, HEALTHY, [], CUT, rules=rules).deployed
 
-    def judge(trained, trial, sensitivity=1.0):
-        count = 70 if trained is deployed else found if trained is candidate else 50
-        in_alarm = strained if trained is deployed and sensitivity > 1 else 0.0
-        return replace(
-            real(Trained(), replace(trial, faults=[])), faults=tuple(n < count for n in range(72)), in_alarm=in_alarm
-        )
-
-    real = gate.judge
-    monkeypatch.setattr(gate, "judge", judge)
-    assert compare(deployed, candidate, HEALTHY, [], CUT, stale=stale).passed == passed
+    assert sum(deployed(Rules(sensitivity=0.1)).faults) < sum(deployed(None).faults)
+    limited = Rules(sensors={PUMP: SensorRules(channels={"flow": ChannelRules(max=0.0)})})
+    assert deployed(limited).alerts[0].kind == "limit"
 
 
 def test_the_operators_feedback_counts_wherever_it_lies():
     history, (truth,) = simulate("pump", 2000, ["dry_run@1h+3m"], sensor=PUMP, seed=2)
     start, end = truth.start.timestamp(), truth.end.timestamp()
     missed = compare(Trained(), DEAF, history, [Mark(PUMP, start, end, "fault")], CUT)
-    assert "misses a confirmed fault" in missed.reason
+    assert "misses a marked fault" in missed.reason
     nagging = compare(DEAF, Trained(), history, [Mark(PUMP, start, end, "normal")], CUT)
-    assert "the operator said that all was normal" in nagging.reason
+    assert "a person said that all was normal" in nagging.reason
 
 
 def test_history_that_was_trained_on_or_lies_in_an_incident_decides_nothing():
@@ -78,10 +68,3 @@ def test_history_that_was_trained_on_or_lies_in_an_incident_decides_nothing():
         compare(DEAF, Trained(), HEALTHY, [], HEALTHY.times[-1])
     with pytest.raises(TooLittleHistory, match="there are 100"):
         compare(DEAF, Trained(), HEALTHY, [Mark(PUMP, HEALTHY.times[1500], float("inf"), "ignore")], CUT)
-
-
-def test_faults_that_lay_inside_a_false_incident_are_no_wins():
-    finder = Scorecard((), (True,) * 10, 1, 1.0, 0.0)
-    blind = replace(finder, faults=(False,) * 10)
-    assert gate._gain(blind, finder) == "it finds more faults"
-    assert gate._gain(replace(blind, hidden=frozenset(range(8))), finder) is None

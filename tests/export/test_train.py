@@ -14,14 +14,12 @@ from oddwatch.updates.bundle import pack, read_bundle
 from oddwatch_export import training
 from oddwatch_export.cli import main
 from oddwatch_export.labels import Mark
-from oddwatch_export.tuning.tuner import Effort
 from oddwatch_export.workspace.workspace import Workspace
 from oddwatch_sim.simulation import simulate
+from support.engine import blower, waking
 from support.programs import needs_module
 
 needs_module("torch")
-
-UNTUNED = Effort(evaluations=0)
 
 
 @pytest.fixture(autouse=True)
@@ -90,8 +88,8 @@ def test_faults_are_kept_from_the_networks_unless_marked_normal(fitted_on):
         Mark("cold_room", times[300], times[320], "ignore"),
         Mark("cold_room", times[500], times[520], "fault"),
     )
-    training.train_sensor(history, [ignored, fault], effort=UNTUNED)
-    training.train_sensor(history, [Mark("cold_room", times[0], times[-1], "normal")], effort=UNTUNED)
+    training.train_sensor(history, [ignored, fault], evaluations=0)
+    training.train_sensor(history, [Mark("cold_room", times[0], times[-1], "normal")], evaluations=0)
     (cut, given), (whole, _) = fitted_on
     assert not np.isin(times[np.r_[300:321, 500:521, 1000:1030]], cut.times).any()
     assert len(cut) > 800
@@ -99,18 +97,26 @@ def test_faults_are_kept_from_the_networks_unless_marked_normal(fitted_on):
     assert len(whole) == len(history)
 
 
-@pytest.mark.parametrize(("quiet_at", "kept"), [(1.0, True), (0.25, True), (0.1, False)])
-def test_networks_that_alert_on_their_own_history_are_restrained_or_left_out(monkeypatch, quiet_at, kept):
-    history = broken()
-    alerts = Engine("n").feed(history)
-    monkeypatch.setattr(
-        training,
-        "_replay",
-        lambda _, one: alerts if one.models and one.tuning.gains.get("vae4as", 1) > quiet_at else [],
-    )
-    trained, after = training._restrain(Trained(models="networks"), history, np.ones(len(history), bool), [])
-    assert (trained.models is not None, after) == (kept, [])
-    assert trained.tuning.gains.get("cheb_ma", 1) == (quiet_at if kept else 1)
+def test_as_twice_gives_both_names_the_one_model_and_stores_it_once(tmp_path):
+    path = save(tmp_path, simulate("pump", 1500)[0])
+    export("train", path, "-o", "one.bundle", "--evaluations", 0, "--as", "a")
+    export("train", path, "-o", "two.bundle", "--evaluations", 0, "--as", "a", "--as", "b")
+    trained = read_bundle(tmp_path / "two.bundle").trained
+    assert trained["a"].models == trained["b"].models is not None
+    assert (tmp_path / "two.bundle").stat().st_size < 1.2 * (tmp_path / "one.bundle").stat().st_size
+
+
+def test_a_new_machine_is_judged_from_its_first_day_against_its_twins(tmp_path):
+    files = [save(tmp_path, replace(blower(5, seed), sensor=f"fan{seed}")) for seed in range(3)]
+    assert "One model for 3 twins" in export("train", *files, "--twins", "fan*", "-o", "fans.bundle").output
+    trained = read_bundle(tmp_path / "fans.bundle").trained
+
+    def alerts(name, trained, **factors):
+        return waking(Engine("n", trained=trained).feed(replace(blower(1, 7, **factors), sensor=name)))
+
+    weak = {"airflow": lambda days, speed: 0.7}
+    assert "airflow" in alerts("fan9", trained, **weak)[0].channels
+    assert alerts("fan9", trained) == alerts("fan9", {}, **weak) == alerts("pump", trained, **weak) == []
 
 
 def test_too_little_history_is_said_so_and_still_gives_a_bundle_and_a_report(tmp_path):

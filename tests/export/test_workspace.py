@@ -8,6 +8,7 @@ import pytest
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Readings
+from oddwatch.common.rules import Rules
 from oddwatch.protocol.alerts import Feedback, moment
 from oddwatch.protocol.control import Answered, RolledBack, Updates
 from oddwatch.tables import read_tables
@@ -146,9 +147,9 @@ def test_an_export_reads_back_the_same_and_keeps_names_as_text_inside_its_folder
 def test_a_newer_or_damaged_workspace_is_refused_and_left_alone(workspace):
     file = workspace.folder / "workspace.db"
     with sqlite3.connect(file) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     database.close()
-    with pytest.raises(OddwatchError, match=r"format 2.*Upgrade"):
+    with pytest.raises(OddwatchError, match=r"format 3.*Upgrade"):
         Workspace(workspace.folder)
     file.write_bytes(b"garbage" * 1000)
     with pytest.raises(OddwatchError, match="Cannot use the workspace"):
@@ -156,8 +157,10 @@ def test_a_newer_or_damaged_workspace_is_refused_and_left_alone(workspace):
     assert file.read_bytes() == b"garbage" * 1000
 
 
-def test_a_workspace_of_the_first_format_still_opens(tmp_path):
-    workspace = Workspace(shutil.copytree(STORED / "workspace-1", tmp_path / "copy"))
+@pytest.mark.parametrize(("format", "rules"), [(1, None), (2, Rules(sensitivity=0.5))])
+def test_a_workspace_of_each_format_still_opens(tmp_path, format, rules):
+    workspace = Workspace(shutil.copytree(STORED / f"workspace-{format}", tmp_path / "copy"))
+    assert workspace.rules("pi") == rules
     assert workspace.history("pi", PUMP).values.shape == (600, 3)
     assert {mark.verdict for mark in workspace.marks("pi", PUMP)} == {"fault", "ignore"}
     assert workspace.bundle(workspace.active("pi")).trained == {}

@@ -3,13 +3,13 @@
 import shutil
 from pathlib import Path
 
+from oddwatch.common.rules import Rules
 from oddwatch.engine import Engine
 from oddwatch.protocol.alerts import Feedback
 from oddwatch.protocol.control import Answered, Cursor
 from oddwatch.updates import bundle
 from oddwatch_export.labels import Mark
 from oddwatch_export.training import train_sensor
-from oddwatch_export.tuning.tuner import Effort
 from oddwatch_export.workspace import database
 from oddwatch_export.workspace.workspace import Attempt, Workspace
 from oddwatch_sim.simulation import simulate
@@ -19,10 +19,9 @@ PUMP = "plant/pump"
 
 
 def write_bundle():
-    history, _ = simulate("pump", 6000, sensor=PUMP, seed=1)
-    trained = train_sensor(history, effort=Effort(evaluations=0)).trained
-    assert trained.models
-    content = bundle.pack({PUMP: trained}, {PUMP: bundle.TrainedOn.of(history)})
+    histories = [simulate(machine, 6000, sensor=f"plant/{machine}", seed=1)[0] for machine in ("pump", "cold_room")]
+    trained = {history.sensor: train_sensor(history, evaluations=0).trained for history in histories}
+    content = bundle.pack(trained, {history.sensor: bundle.TrainedOn.of(history) for history in histories})
     (HERE / f"pump-{bundle.FORMAT}.bundle").write_bytes(content)
 
 
@@ -36,6 +35,7 @@ def write_workspace():
     workspace.add("pi", [history], alerts, [answered], Cursor("store", 1, len(alerts), 1))
     workspace.add_mark("pi", Mark(PUMP, history.times[10], history.times[20], "ignore"))
     workspace.record("pi", "active", workspace.add_bundle(bundle.pack({})).id, "A note.")
+    workspace.record_rules("pi", Rules(sensitivity=0.5))
     workspace.record_attempts("pi", {PUMP: Attempt(1.0, 2.0, "first None", 1)})
 
 

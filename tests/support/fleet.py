@@ -21,8 +21,14 @@ PUMP = "plant/pump"
 
 
 @functools.cache
-def stored_pump():
-    return unpack((STORED / "pump-1.bundle").read_bytes()).trained[PUMP]
+def stored_pump(format=1):
+    return unpack((STORED / f"pump-{format}.bundle").read_bytes()).trained[PUMP]
+
+
+@functools.cache
+def stored_cold_room():
+    """It has both networks in today's form."""
+    return unpack((STORED / "pump-2.bundle").read_bytes()).trained["plant/cold_room"]
 
 
 def tuned(gain=1.0):

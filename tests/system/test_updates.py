@@ -135,7 +135,7 @@ def test_what_is_not_to_be_trusted_is_refused_with_its_reason_and_the_old_bundle
     assert "changed on its way" in refusal(tuned(), before=corrupt_parts)
     assert "signed for another node, other" in refusal(tuned(), before=divert)
     monkeypatch.undo()
-    assert "outside the limit of 32 MB" in refusal(bytes(LARGEST_BUNDLE + 1))
+    assert "outside the limit of 64 MB" in refusal(bytes(LARGEST_BUNDLE + 1))
     assert "holds the path '../evil'" in refusal(archive(members(tuned()) | {"../evil": b"x"}))
     assert "expands beyond the limit" in refusal(expanding())
     assert "vae4as cannot be loaded" in refusal(external)

@@ -5,18 +5,19 @@ from collections.abc import Collection, Iterable, Mapping
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.engine import Engine, Trained
+from oddwatch.engine.trained import entry_for, trained_for
 
 
 def bundle_notes(bundle: object, trained: Mapping[str, Trained], seen: Mapping[str, Collection[str]]) -> list[str]:
     """Where a bundle does not fit. `seen` has the channels of each sensor."""
-    if not trained.keys() & seen.keys():
+    if all(entry_for(sensor, trained) is None for sensor in seen):
         return [
             f"{bundle} is for other sensors ({', '.join(trained)}); "
             "a table's sensor is its file's stem, and a frame's is its `name`"
         ]
     notes = []
     for sensor, channels in seen.items():
-        models = trained[sensor].models if sensor in trained else None
+        models = trained_for(sensor, trained).models
         if models and (absent := [name for name in models.spec.channels if name not in channels]):
             notes.append(f"the models of {sensor} were trained on {', '.join(absent)}, which it lacks")
     return notes

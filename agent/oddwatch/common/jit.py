@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 import shutil
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
@@ -33,6 +34,9 @@ def _writable(folder: Path) -> bool:
         return False
     return os.access(folder, os.W_OK)
 
+
+# A sensor's record begins with the fields of a channel's presence, and one step serves both.
+warnings.filterwarnings("ignore", "Record.* has been considered a subtype")
 
 CACHE = _cache_folder()
 _CACHED = _writable(CACHE)

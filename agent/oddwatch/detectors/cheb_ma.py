@@ -1,56 +1,63 @@
-"""Cheb-MA on the device: does each channel still move in the shapes that it did when it was healthy?"""
+"""Cheb-MA on the device: did each channel move as its own recent past, and its neighbours', foretold?
+
+Its graph takes the channels' windows, and gives a row of figures for each, of which one is its error.
+"""
+
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
 from oddwatch.common.readings import Floats
 from oddwatch.detectors import model_scores
-from oddwatch.detectors.detector import Detector, Measure, View
-from oddwatch.detectors.runtime import Graph, Singles
-from oddwatch.detectors.steps import WINDOW, Positive, Rows, Steps, smooth
+from oddwatch.detectors.averages import Averages, Rate, Scoring
+from oddwatch.detectors.detector import Detector, Measure, Sighting, View, Words
+from oddwatch.detectors.runtime import Graph
+from oddwatch.detectors.steps import Grid, Positive, Steps
 
-STRIDE = 2  # steps from one scored window to the next
-SMOOTHING = 0.4
-FORECAST, GENERATOR, DISCRIMINATOR = range(3)  # the columns of the graph's output
-
-
-class ChebMaSpec(msgspec.Struct, frozen=True):
-    peaks: list[Positive]  # how high each channel's smoothed error runs when healthy
+PLACES = range(3, 5)
+SPANS = (8, 32)  # about how many steps the averages of its errors cover
 
 
-def errors(graph: Graph, windows: Singles) -> Floats:
-    """The generator's errors [step, channel], from one call: the channels share a network.
-
-    The forecast's error raises more false alerts for the same finds, and the discriminator finds next to nothing.
-    """
-    (scores,) = graph(windows.reshape(-1, WINDOW))
-    return scores[:, GENERATOR].astype(float).reshape(windows.shape[:2])
+class ChebMaSpec(Scoring, frozen=True, kw_only=True):
+    grid: Grid | None = None  # if its steps are not the sensor's
+    stride: Annotated[int, msgspec.Meta(ge=1)] = 2  # steps from one scored window to the next
+    column: Annotated[int, msgspec.Meta(ge=0)] = 1  # of the graph's output
+    rates: tuple[Rate, ...] = (0.4,)
+    slack: Positive = 3.3
 
 
 class ChebMa:
-    def __init__(self, spec: ChebMaSpec, graph: Graph) -> None:
-        self._graph = graph
-        self._peaks = np.array(spec.peaks)
-        self._level = np.zeros_like(self._peaks)
+    def __init__(self, spec: ChebMaSpec, graph: Graph, channels: int) -> None:
+        self._spec, self._graph = spec, graph
+        self._averages = Averages(spec, channels, PLACES)
         self._steps = np.zeros(1, np.int64)
-        self.state = (self._level, self._steps)
+        self.state = (self._averages.state, self._steps)
 
-    def score(self, steps: Steps) -> tuple[Rows, Floats]:
-        """Rows and scores [step, channel] for every STRIDE-th step."""
-        chosen = slice(-int(self._steps[0]) % STRIDE, None, STRIDE)
+    def score(self, steps: Steps, out: Floats) -> None:
+        first, stride = -int(self._steps[0]) % self._spec.stride, self._spec.stride
         self._steps[0] += len(steps.rows)
-        rows = steps.rows[chosen].copy()
-        if not len(rows):
-            return rows, np.empty((0, len(self._peaks)))
-        scores = errors(self._graph, steps.windows[chosen])
-        smooth(scores, steps.known[chosen].copy(), SMOOTHING, self._level)
-        return rows, scores / self._peaks
+        if first >= len(steps.rows):
+            return
+        steps = steps.only(slice(first, None, stride))
+        batch, known = steps.windows, steps.known
+        if self._graph.rank == 2:  # it takes each channel's window on its own
+            batch = batch.reshape(-1, batch.shape[-1])
+        elif not known.all():  # a channel's forecast rests on the others
+            known = known & known.all(1, keepdims=True)
+        errors = self._graph(batch)[0][..., self._spec.column].reshape(known.shape)
+        self._averages.add(errors, known, steps.rows, out)
+
+
+def say(seen: Sighting) -> Words:
+    return Words(f"has not moved as its recent course foretold, and is now {seen.show(seen.value)}")
 
 
 DETECTOR = Detector(
     name="cheb_ma",
-    version=1,
-    views=(View("cheb_ma", Measure.MODEL, 32, 4.0),),
+    version=2,
+    views=tuple(View("forecast", Measure.FORECAST, span, 0.5) for span in SPANS),
     state=model_scores.STATE,
-    observe=model_scores.holder("cheb_ma"),
+    observe=model_scores.holder(PLACES),
+    say=say,
 )

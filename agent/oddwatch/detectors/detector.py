@@ -27,7 +27,9 @@ class Measure(Enum):
     RATIO = auto()  # anything about its movement that has no unit
     DURATION = auto()  # how long it has gone without doing something
     WEAR = auto()  # how far it has crept from a baseline, scaled so that 1 is the bar
-    MODEL = auto()  # a trained model's error, scaled so that 1 is the peak of healthy history
+    # A trained network's errors, scaled so that 1 is their peak on history that it did not learn from.
+    FIT = auto()  # about where the channel stands. It remembers health, so its bar stands still
+    FORECAST = auto()  # about how it has moved
 
 
 class Context(IntEnum):

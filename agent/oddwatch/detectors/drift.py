@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from oddwatch.common.jit import kernel
 from oddwatch.common.readings import Floats
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=2000)]
@@ -29,7 +30,7 @@ class DriftSpec(msgspec.Struct, frozen=True):
     window: Count  # W_drift, in samples
     replaced_after: int  # W_train: normal samples after which to ask for an update
     latents: Annotated[list[list[float]], msgspec.Meta(max_length=128)]  # each dimension's reference quantiles
-    independent: list[float]  # N_eff for each latent dimension, as measured on history; 0 turns DD1 off
+    independent: list[Annotated[float, msgspec.Meta(ge=0)]]  # each one's N_eff, as measured; 0 turns DD1 off
     anomalies: list[list[float]]  # the reference anomalies' vectors; none turns DD2 off
     distance: float  # DIS_thre
 
@@ -39,21 +40,31 @@ class DriftSpec(msgspec.Struct, frozen=True):
             raise ValueError("the drift tests' references have uneven sizes")
 
 
+@kernel
 def ks_distance(reference: Floats, sample: Floats) -> float:
-    """The largest gap between the distribution functions of a sorted reference and a sample."""
-    sample = np.sort(sample)
-    points = np.concatenate([reference, sample])
-    below = [np.searchsorted(side, points, "right") / len(side) for side in (reference, sample)]
-    return float(np.abs(below[0] - below[1]).max())
+    """The largest gap between the distribution functions of two sorted arrays."""
+    first, second, largest = 0, 0, 0.0
+    while first < len(reference) and second < len(sample):
+        point = min(reference[first], sample[second])
+        while first < len(reference) and not reference[first] > point:
+            first += 1
+        while second < len(sample) and not sample[second] > point:
+            second += 1
+        largest = max(largest, abs(first / len(reference) - second / len(sample)))
+    return largest
 
 
+@kernel
 def ks_p_value(distance: float, independent: float) -> float:
     """Eq. 8."""
     root = math.sqrt(independent)
     gamma = (root + 0.12 + 0.11 / root) * distance
     if gamma < 0.3:  # the series converges too slowly here, and its sum is 1 to four places
         return 1.0
-    return 2 * sum((-1.0) ** (i - 1) * math.exp(-2 * (i * gamma) ** 2) for i in range(1, 12))
+    total = 0.0
+    for i in range(1, 12):
+        total += (2 if i % 2 else -2) * math.exp(-2 * (i * gamma) ** 2)
+    return total
 
 
 def nearest(reference: Floats, vectors: Floats) -> Floats:
@@ -71,7 +82,8 @@ class DriftMonitor:
         self._counts = np.zeros(5, np.int64)
         self._latents = np.zeros((spec.window, len(spec.latents)), np.float32)  # mov_driftx
         self._run = np.zeros((RUN, 2))  # mov_AN: when each sample came, and how far it was from the reference
-        self.state: tuple[NDArray[np.generic], ...] = (self._counts, self._latents, self._run)
+        self._p_values = np.ones(len(spec.latents))  # of each dimension, at DD1's latest test
+        self.state: tuple[NDArray[np.generic], ...] = (self._counts, self._latents, self._run, self._p_values)
 
     @property
     def warned_for(self) -> int | None:
@@ -84,6 +96,12 @@ class DriftMonitor:
             return "rebuild"
         replaced = self._counts[_NORMAL] >= self._spec.replaced_after
         return "update" if replaced and self.warned_for is None else None
+
+    def suspects(self, last: int) -> list[int]:
+        """Of the last so many dimensions, the three at most that have drifted, or else the one nearest to it."""
+        p_values = self._p_values[-last:]
+        first, *others = np.argsort(p_values, kind="stable")[:3].tolist()
+        return [first, *(at for at in others if p_values[at] <= P_ALARM)]
 
     def observe(self, vector: Floats, latent: Floats, *, normal: bool, anomalous: bool) -> None:
         """Take one sample. It can be both: outside any incident, yet over the model's threshold."""
@@ -104,9 +122,11 @@ class DriftMonitor:
         self._counts[_ALARM_UNTIL] = self._counts[_SEEN] + self._spec.window
 
     def _test_latents(self) -> None:
-        tests = zip(self._reference, self._latents.T.astype(float), self._spec.independent, strict=True)
-        p_values = [ks_p_value(ks_distance(reference, moving), size) for reference, moving, size in tests if size > 0]
-        p_value = min(p_values, default=1.0)
+        tests = zip(
+            self._reference, np.sort(self._latents.T.astype(float, order="C")), self._spec.independent, strict=True
+        )
+        self._p_values[:] = [ks_p_value(ks_distance(ref, moving), size) if size else 1.0 for ref, moving, size in tests]
+        p_value = self._p_values.min(initial=1.0)
         if p_value <= P_ALARM:
             self._raise_alarm()
         elif self.warned_for is None:

@@ -1,6 +1,7 @@
 """One sensor's trained networks: what a bundle holds of them, their self-test, and the two running together."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -8,27 +9,38 @@ from numpy.typing import NDArray
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats, Readings
+from oddwatch.detectors.averages import averaged
 from oddwatch.detectors.cheb_ma import ChebMa, ChebMaSpec
-from oddwatch.detectors.runtime import Graph
-from oddwatch.detectors.signal import MODELS
-from oddwatch.detectors.steps import WINDOW, Grid, Stepper, place
-from oddwatch.detectors.vae4as import Vae4as, Vae4asSpec
+from oddwatch.detectors.drift import DriftMonitor, ks_distance, ks_p_value
+from oddwatch.detectors.runtime import Graph, Singles
+from oddwatch.detectors.signal import MODEL_SCORES
+from oddwatch.detectors.steps import WINDOW, Grid, Scaling, Stepper
+from oddwatch.detectors.vae4as import Vae4as, Vae4asSpec, vectors
 
-TOLERANCE = 1e-4  # between torch's outputs and ONNX Runtime's, absolute plus relative
-_CHUNK = 256  # readings; bounds the memory that one call takes
+TOLERANCE = 1e-4  # between torch's outputs and ONNX Runtime's, relative to the largest
+_CHUNK = 4096  # values; bounds the memory that one call takes
 
 
 class ModelSpec(msgspec.Struct, frozen=True):
     channels: tuple[str, ...]
     grid: Grid
-    vae4as: Vae4asSpec
-    cheb_ma: ChebMaSpec
+    vae4as: Vae4asSpec | None
+    cheb_ma: ChebMaSpec | None
+
+    @property
+    def networks(self) -> tuple[str, ...]:
+        return tuple(name for name in ("vae4as", "cheb_ma") if getattr(self, name))
 
 
 @dataclass(frozen=True)
 class ModelFiles:
     spec: ModelSpec
-    files: dict[str, bytes]  # NAME.onnx and NAME.sample for each of MODELS
+    files: dict[str, bytes]  # for each network NAME.onnx, NAME.sample and, unless the graph holds them, NAME.weights
+
+
+class Weight(msgspec.Struct, frozen=True):
+    shape: tuple[int, ...]
+    values: bytes  # little-endian float32
 
 
 class Sample(msgspec.Struct, frozen=True):
@@ -41,38 +53,51 @@ class Sample(msgspec.Struct, frozen=True):
 
 class Models:
     def __init__(self, models: ModelFiles) -> None:
-        spec = models.spec
-        if not 0 < len(spec.channels) == len(spec.grid.scalings) == len(spec.vae4as.peaks) == len(spec.cheb_ma.peaks):
-            raise OddwatchError("The models' settings disagree on the number of channels. Train the bundle again.")
-        self._channels = len(spec.channels)
-        self._stepper = Stepper(spec.grid)
-        self._vae4as = Vae4as(spec.vae4as, _graph(models, "vae4as"))
-        self._cheb_ma = ChebMa(spec.cheb_ma, _graph(models, "cheb_ma"))
-        self._state = (*self._stepper.state, *self._vae4as.state, *self._cheb_ma.state)
+        spec, count = models.spec, len(models.spec.channels)
+        self._channels = spec.channels
+        self._running: list[tuple[Stepper, Vae4as | ChebMa]] = []
+        self._vae4as = Vae4as(spec.vae4as, graph_of(models, "vae4as"), count) if spec.vae4as else None
+        if self._vae4as:
+            self._running.append((_stepper(spec.grid, count), self._vae4as))
+        if spec.cheb_ma:
+            network = ChebMa(spec.cheb_ma, graph_of(models, "cheb_ma"), count)
+            self._running.append((_stepper(spec.cheb_ma.grid or spec.grid, count), network))
+        self._state: list[NDArray[Any]] = [array for pair in self._running for part in pair for array in part.state]
 
     def score(self, readings: Readings) -> Floats:
-        """[reading, channel, detector], where 1 is as high as healthy history runs and NaN is no new score.
+        """[reading, channel, view], where 1 is as high as healthy history runs and NaN is no new score.
 
         The readings' channels are those of the spec.
         """
-        self._vae4as.track_drift(None)
-        out = np.full((len(readings), self._channels, len(MODELS)), np.nan)
-        for start in range(0, len(readings), _CHUNK):
-            steps = self._stepper.feed(readings.times[start : start + _CHUNK], readings.values[start : start + _CHUNK])
-            if len(steps.rows):
-                steps.rows[:] += start
-                for detector, (rows, scores) in enumerate((self._vae4as.score(steps), self._cheb_ma.score(steps))):
-                    place(scores, rows, detector, out)
+        self.track_drift(None)
+        out = np.full((len(readings), len(self._channels), MODEL_SCORES), np.nan)
+        rows = _CHUNK // len(self._channels) + 1
+        for start in range(0, len(readings), rows):
+            # Copies, so that strided and read-only arrays do not each compile a kernel of their own.
+            times = np.array(readings.times[start : start + rows], float)
+            values = np.array(readings.values[start : start + rows], float, order="C")
+            for stepper, network in self._running:
+                if steps := stepper.feed(times, values, start):
+                    network.score(steps, out)
         return out
 
-    def track_drift(self, healthy: NDArray[np.bool_]) -> None:
+    def track_drift(self, healthy: NDArray[np.bool_] | None) -> None:
         """Say which of the readings just scored lay outside incidents."""
-        self._vae4as.track_drift(healthy)
+        if self._vae4as:
+            self._vae4as.track_drift(healthy)
+
+    @property
+    def drift(self) -> DriftMonitor | None:
+        return self._vae4as.drift if self._vae4as else None
 
     @property
     def request(self) -> str | None:
         """What the paper would do now: "update" once the training window is replaced, "rebuild" on drift."""
-        return self._vae4as.drift.request
+        return self.drift.request if self.drift else None
+
+    def drifted(self) -> list[str]:
+        """The channels whose errors have drifted or, if none has, the one that is nearest to it."""
+        return [self._channels[at] for at in self.drift.suspects(len(self._channels))] if self.drift else []
 
     def snapshot(self) -> bytes:
         return b"".join(array.tobytes() for array in self._state)
@@ -87,37 +112,65 @@ class Models:
             offset += array.nbytes
 
 
+def weights_of(models: ModelFiles, name: str) -> dict[str, Singles]:
+    if f"{name}.weights" not in models.files:
+        return {}
+    stored = msgspec.msgpack.decode(models.files[f"{name}.weights"], type=dict[str, Weight])
+    return {key: np.frombuffer(weight.values, "<f4").reshape(weight.shape) for key, weight in stored.items()}
+
+
+def graph_of(models: ModelFiles, name: str) -> Graph:
+    return Graph(name, _file(models, f"{name}.onnx"), weights_of(models, name))
+
+
+def steady_readings(spec: ModelSpec) -> Readings:
+    """Enough of them for both networks to score."""
+    own = spec.cheb_ma.grid if spec.cheb_ma else None
+    period = max(spec.grid.period, own.period if own else 0.0)
+    times = period * np.arange(3 * WINDOW, dtype=np.float64)
+    times = np.union1d(times, spec.grid.period * np.arange(3 * WINDOW))
+    centres = np.tile([scaling.centre for scaling in spec.grid.scalings], (len(times), 1))
+    return Readings("self-test", spec.channels, times, centres)
+
+
 def self_test(models: ModelFiles) -> None:
     """Check that each graph gives here what it gave in training, and that the whole runs with its settings."""
     try:
-        for name in MODELS:
+        running = Models(models)
+        for name in models.spec.networks:
             _check_sample(models, name)
-        running, channels = Models(models), models.spec.channels
-        grid = models.spec.grid
-        times = grid.period * np.arange(2 * WINDOW, dtype=np.float64)
-        centres = np.tile([scaling.centre for scaling in grid.scalings], (len(times), 1))
-        scores = running.score(Readings("self-test", channels, times, centres))
-        running.track_drift(np.ones(len(times), bool))
+        scores = running.score(steady_readings(models.spec))
+        running.track_drift(np.ones(len(scores), bool))
     except (ValueError, IndexError, msgspec.DecodeError) as error:
         raise OddwatchError(f"The models do not fit their settings or samples ({error}). Train again.") from error
-    if not np.isfinite(scores).any(0).all():
+    if not np.isfinite(scores).any():
         raise OddwatchError("The models give no score for steady readings. Train the bundle again.")
+
+
+def warm_up() -> None:
+    """Compile or load the networks' kernels now, so that the first bundle does not hold up the readings."""
+    steps = Stepper(Grid(1.0, 1.0, (Scaling(0.0, 1.0, 1.0, 0.0, 0.0),))).feed(np.zeros(1), np.zeros((1, 1)))
+    averaged(vectors(steps, 1, False), (1.0,))
+    ks_p_value(ks_distance(np.zeros(1), np.zeros(1)), 1.0)
+
+
+def _stepper(grid: Grid, channels: int) -> Stepper:
+    if len(grid.scalings) != channels:
+        raise ValueError("the steps are for another number of channels")
+    return Stepper(grid)
 
 
 def _check_sample(models: ModelFiles, name: str) -> None:
     sample = msgspec.msgpack.decode(_file(models, f"{name}.sample"), type=Sample)
-    outputs = _graph(models, name)(np.frombuffer(sample.input, "<f4").reshape(sample.shape))
+    outputs = graph_of(models, name)(np.frombuffer(sample.input, "<f4").reshape(sample.shape))
     for output, content in zip(outputs, sample.outputs, strict=True):
-        expected = np.frombuffer(content, "<f4").reshape(output.shape)
-        if not expected.size or not np.allclose(output, expected, rtol=TOLERANCE, atol=TOLERANCE):
+        expected = np.frombuffer(content, "<f4").reshape(len(output), -1)
+        allowed = TOLERANCE * (1 + abs(expected).max(1, keepdims=True))
+        if not (abs(output.reshape(expected.shape) - expected) <= allowed).all():
             raise OddwatchError(
                 f"The model {name} fails its self-test: its outputs here differ from those in training. "
                 "Train the bundle again, or update ONNX Runtime on this device."
             )
-
-
-def _graph(models: ModelFiles, name: str) -> Graph:
-    return Graph(name, _file(models, f"{name}.onnx"))
 
 
 def _file(models: ModelFiles, name: str) -> bytes:

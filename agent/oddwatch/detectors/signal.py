@@ -16,7 +16,7 @@ CONSTANT = 192  # readings with no change
 CONTEXTS = 3  # see `detector.Context`
 STATES = 8  # bands of a channel's range
 UNKNOWN_STATE = -1
-MODELS = ("vae4as", "cheb_ma")
+MODEL_SCORES = 5  # that the networks give a channel
 
 SIGNAL = np.dtype(
     [
@@ -32,7 +32,7 @@ SIGNAL = np.dtype(
         ("states", "i8", CONTEXTS),  # whether it runs, and the band in which each other context expects it
         ("learning", "i8"),  # it may be taken as healthy
         ("partner_place", "f8"),  # its partner's value, in bins of that channel's range; NaN if there is none
-        ("model_scores", "f8", len(MODELS)),  # NaN unless a model has a new score
+        ("model_scores", "f8", MODEL_SCORES),  # NaN unless a model has a new score
         # All readings so far.
         ("count", "i8"),
         ("changes", "i8"),

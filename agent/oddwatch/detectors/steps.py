@@ -6,17 +6,18 @@ A channel that wanders, as with the seasons, is measured from a baseline that fo
 """
 
 import math
-from typing import Annotated, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.common.jit import kernel, step
+from oddwatch.common.jit import inlined, kernel, step
 from oddwatch.common.readings import Floats
 from oddwatch.detectors.runtime import Singles
 
-WINDOW = 30  # steps: Cheb-MA's ten overlapping frames of 20, and the step that it forecasts
+WINDOW = 30  # steps
 LIMIT = 16.0  # spreads; beyond it a value is just "far out", so that no network overflows
 LONGEST_HOLD = 4 * WINDOW  # steps
 
@@ -25,7 +26,7 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Rows = NDArray[np.int64]
 
 _STEP_END, _LAST_READING = range(2)
-_HELD, _SEEN, _SUM, _COUNT, _BASELINE, _CATCH_UP = range(6)
+_HELD, _SEEN, _SUM, _COUNT, _BASELINE, _CATCH_UP, _FAR = range(7)
 _CENTRE, _SPREAD, _PATIENCE, _WANDER, _PULL = range(5)
 _FARTHEST_PULL = 3.0  # spreads: a gross fault moves the baseline no faster than ordinary wandering does
 
@@ -50,11 +51,22 @@ class Grid(msgspec.Struct, frozen=True):
             raise ValueError("a grid needs a channel, and steps no shorter than its readings' interval")
 
 
-class Steps(NamedTuple):
+@dataclass(slots=True)
+class Steps:
     rows: Rows  # the reading that completed each step
     times: Floats  # when each step ended
     windows: Singles  # [step, channel, WINDOW]; zeros where not known
     known: NDArray[np.bool_]  # [step, channel]: the window has no gap
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def whole(self) -> "Steps":
+        """Those at which every channel is known."""
+        return self if self.known.all() else self.only(np.flatnonzero(self.known.all(1)))
+
+    def only(self, chosen: slice | Rows) -> "Steps":
+        return Steps(self.rows[chosen], self.times[chosen], self.windows[chosen], self.known[chosen])
 
 
 class Stepper:
@@ -62,27 +74,19 @@ class Stepper:
         self._grid = grid
         self._scalings = np.array([msgspec.structs.astuple(scaling) for scaling in grid.scalings], float)
         self._gap = min(self._scalings[:, _PATIENCE].min(), LONGEST_HOLD * grid.period)
-        channels = np.zeros((len(grid.scalings), 6))
-        channels[:, _HELD] = np.nan
+        channels = np.zeros((len(grid.scalings), 7))
+        channels[:, _HELD] = channels[:, _FAR] = np.nan
         self.state = (np.full(2, np.nan), channels, np.full((len(channels), WINDOW), np.nan))
 
-    def feed(self, times: Floats, values: Floats) -> Steps:
-        # Copies, so that strided and read-only arrays do not each compile a kernel of their own.
-        arrays = np.array(times, float), np.array(values, float, order="C")
-        most = _most_steps(arrays[0], self.state[0][_LAST_READING], self._grid.period, self._gap)
+    def feed(self, times: Floats, values: Floats, first_row: int = 0) -> Steps:
+        """Both arrays are contiguous and writable: any other kind would compile a kernel of its own."""
+        most = _most_steps(times, self.state[0][_LAST_READING], self._grid.period, self._gap)
         shape = most, len(self._scalings)
         rows, ends = np.empty(most, np.int64), np.empty(most)
         windows, known = np.empty((*shape, WINDOW), np.float32), np.empty(shape, bool)
         pace = self._grid.interval, self._grid.period, self._gap
-        count = _feed(*arrays, *pace, self._scalings, *self.state, rows, ends, windows, known)
+        count = _feed(times, values, first_row, *pace, self._scalings, *self.state, rows, ends, windows, known)
         return Steps(rows[:count], ends[:count], windows[:count], known[:count])
-
-
-def warm_up() -> None:
-    """Compile or load these kernels now, so that the first bundle does not hold up the readings."""
-    steps = Stepper(Grid(1.0, 1.0, (Scaling(0.0, 1.0, 1.0, 0.0, 0.0),))).feed(np.zeros(1), np.zeros((1, 1)))
-    smooth(np.zeros((1, 1)), steps.known, 1.0, np.zeros(1))
-    place(np.zeros((1, 1)), steps.rows, 0, np.zeros((1, 1, 1)))
 
 
 @step
@@ -122,6 +126,14 @@ def _close(
             out[channel, age] = min(max(scaled, -LIMIT), LIMIT)
 
 
+@inlined
+def _is_code(value: float, scaling: Floats, state: Floats) -> bool:
+    """A value far out is taken for a code for "no reading", until it has varied out there as a measurement does."""
+    earlier, far = state[_FAR], abs(value - scaling[_CENTRE] - state[_BASELINE]) > LIMIT * scaling[_SPREAD]
+    state[_FAR] = value if far else math.nan
+    return bool(far and (math.isnan(earlier) or earlier == value))
+
+
 @kernel
 def _most_steps(times: Floats, last: float, period: float, gap: float) -> int:
     most, covered = 4, 0.0
@@ -138,6 +150,7 @@ def _most_steps(times: Floats, last: float, period: float, gap: float) -> int:
 def _feed(
     times: Floats,
     values: Floats,
+    first_row: int,
     interval: float,
     period: float,
     gap: float,
@@ -170,36 +183,20 @@ def _feed(
         # A reading belongs to the step that ends nearest to it, so jitter moves none into a neighbour.
         while time >= clock[_STEP_END] + interval / 2 and count < most:
             _close(clock[_STEP_END], scalings, pending, recent, windows[count], known[count])
-            rows[count], ends[count] = row, clock[_STEP_END]
+            rows[count], ends[count] = first_row + row, clock[_STEP_END]
             count += 1
             clock[_STEP_END] += period
         for channel in range(len(pending)):
-            if math.isfinite(values[row, channel]):
+            if math.isfinite(values[row, channel]) and not _is_code(
+                values[row, channel], scalings[channel], pending[channel]
+            ):
                 pending[channel, _HELD] = values[row, channel]
                 pending[channel, _SEEN] = time
                 pending[channel, _SUM] += values[row, channel]
                 pending[channel, _COUNT] += 1
         if time >= clock[_STEP_END] - interval / 2 and count < most:
             _close(clock[_STEP_END], scalings, pending, recent, windows[count], known[count])
-            rows[count], ends[count] = row, clock[_STEP_END]
+            rows[count], ends[count] = first_row + row, clock[_STEP_END]
             count += 1
             clock[_STEP_END] += period
     return count
-
-
-@kernel
-def smooth(errors: Floats, known: NDArray[np.bool_], weight: float, level: Floats) -> None:
-    """Replace errors [step, channel] by their moving average, which is kept in `level`; NaN where not known."""
-    for index in range(len(errors)):
-        for channel in range(len(level)):
-            if known[index, channel]:
-                level[channel] += weight * (errors[index, channel] - level[channel])
-            errors[index, channel] = level[channel] if known[index, channel] else math.nan
-
-
-@kernel
-def place(scores: Floats, rows: Rows, detector: int, out: Floats) -> None:
-    """Write scores [step, channel] to out [reading, channel, detector]. Of one reading's steps, the highest stands."""
-    for index in range(len(scores)):
-        for channel in range(out.shape[1]):
-            out[rows[index], channel, detector] = np.fmax(out[rows[index], channel, detector], scores[index, channel])

@@ -1,4 +1,8 @@
-"""VAE4AS on the device: do this sensor's channels, taken together, look as they did when it was healthy?"""
+"""VAE4AS on the device: do this sensor's levels go together as they did in health?
+
+Its graph takes one vector a step. It gives a loss and a latent vector for the drift tests, and each channel's error:
+how far the channel is from where all the others place it.
+"""
 
 from typing import Annotated
 
@@ -6,79 +10,84 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from oddwatch.common.jit import kernel
 from oddwatch.common.readings import Floats
 from oddwatch.detectors import model_scores
+from oddwatch.detectors.averages import Averages, Scoring
 from oddwatch.detectors.detector import Detector, Measure, Sighting, View, Words
 from oddwatch.detectors.drift import DriftMonitor, DriftSpec
 from oddwatch.detectors.runtime import Graph, Singles
 from oddwatch.detectors.signal import DAY
-from oddwatch.detectors.steps import WINDOW, Positive, Rows, Steps, smooth
+from oddwatch.detectors.steps import WINDOW, Steps
 
-SPANS = (2, 8)  # a channel's part of the vector: its mean over this many steps, then its roughness
-FEATURES = len(SPANS) + 1
+PLACES = range(3)
+SPANS = (1, 8, 64)  # steps in the averages of its errors
+FEATURES = 3  # a channel's part of the vector: its latest level, its mean over LATELY steps, and its roughness
+LATELY = 8
 CLOCK = 2  # the vector ends with the time of day, as a point on a circle
 SUMMER_TIME = 3600  # seconds: times are UTC, so every timer moves by this much twice a year
-SMOOTHING = 0.5
-
-_MEANS = np.array([[(age >= WINDOW - span) / span for span in SPANS] for age in range(WINDOW)], np.float32)
 
 
-class Vae4asSpec(msgspec.Struct, frozen=True):
-    peaks: list[Positive]  # how high each channel's smoothed error runs when healthy
-    daily: bool  # the history was long enough to learn the time of day from
+class Vae4asSpec(Scoring, frozen=True, kw_only=True):
+    latest: Annotated[int, msgspec.Meta(ge=1, le=LATELY)] = 2  # steps in the latest level
+    daily: bool  # it uses the time of day
     threshold: float  # theta: a loss above it is anomalous for DD2
     spacing: Annotated[int, msgspec.Meta(ge=1)]  # steps from one drift sample to the next
     drift: DriftSpec
 
 
-def features(windows: Singles) -> Singles:
-    """Sum up windows [step, channel, WINDOW] as [step, channel, FEATURES]."""
-    summary = np.empty((*windows.shape[:2], FEATURES), np.float32)
-    summary[..., :-1] = windows @ _MEANS
-    summary[..., -1] = np.abs(windows[..., 1:] - windows[..., :-1]).sum(-1) / (WINDOW - 1)
-    return summary
+def vectors(steps: Steps, latest: int, daily: bool) -> Singles:
+    """The network's input [step, feature]."""
+    batch = np.zeros((len(steps.rows), steps.windows.shape[1] * FEATURES + CLOCK), np.float32)
+    _sum_up(steps.windows, latest, batch)
+    return at_times(batch, steps.times) if daily else batch
 
 
-def vectors(summary: Singles, times: Floats, daily: bool) -> Singles:
-    """The network's input: every channel's features, then the clock."""
-    batch = np.zeros((len(summary), summary.shape[1] * FEATURES + CLOCK), np.float32)
-    batch[:, :-CLOCK] = summary.reshape(batch[:, :-CLOCK].shape)
-    if daily:
-        angles = times * (2 * np.pi / DAY)
-        batch[:, -2], batch[:, -1] = np.sin(angles), np.cos(angles)
-    return batch
+def at_times(batch: Singles, times: Floats) -> Singles:
+    angles = times * (2 * np.pi / DAY)
+    return np.column_stack([batch[:, :-CLOCK], np.sin(angles), np.cos(angles)]).astype(np.float32)
+
+
+@kernel
+def _sum_up(windows: Singles, latest: int, batch: Singles) -> None:
+    for index in range(len(windows)):
+        for channel in range(windows.shape[1]):
+            window, level, lately, roughness = windows[index, channel], 0.0, 0.0, 0.0
+            for age in range(1, WINDOW):
+                roughness += abs(window[age] - window[age - 1])
+            for age in range(LATELY):
+                lately += window[WINDOW - 1 - age]
+                level = lately if age < latest else level
+            at = channel * FEATURES
+            batch[index, at], batch[index, at + 1] = level / latest, lately / LATELY
+            batch[index, at + 2] = roughness / (WINDOW - 1)
 
 
 class Vae4as:
-    def __init__(self, spec: Vae4asSpec, graph: Graph) -> None:
-        self._spec = spec
-        self._graph = graph
-        self._peaks = np.array(spec.peaks)
-        self._level = np.zeros_like(self._peaks)
+    def __init__(self, spec: Vae4asSpec, graph: Graph, channels: int) -> None:
+        self._spec, self._graph = spec, graph
+        self._averages = Averages(spec, channels, PLACES)
         self._steps = np.zeros(1, np.int64)
         self._samples: list[tuple[int, Floats, Floats, bool]] = []
         self.drift = DriftMonitor(spec.drift)
-        self.state = (self._level, self._steps, *self.drift.state)
+        self.state = (self._averages.state, self._steps, *self.drift.state)
 
-    def score(self, steps: Steps) -> tuple[Rows, Floats]:
-        """Rows and scores [step, channel] for the steps at which every channel is known."""
-        whole = steps.known.all(1)
-        rows = steps.rows[whole]
-        if not len(rows):
-            return rows, np.empty((0, len(self._peaks)))
-        summary, times = features(steps.windows[whole]), steps.times[whole]
-        shifts = (0, -SUMMER_TIME, SUMMER_TIME) if self._spec.daily else (0,)
-        batch = np.concatenate([vectors(summary, times + shift, self._spec.daily) for shift in shifts])
+    def score(self, steps: Steps, out: Floats) -> None:
+        """Score the steps at which every channel is known."""
+        if not (count := len(steps := steps.whole())):
+            return
+        batch = vectors(steps, self._spec.latest, self._spec.daily)
         losses, latents, errors = self._graph(batch)
-        for index in range(-int(self._steps[0]) % self._spec.spacing, len(rows), self._spec.spacing):
+        for index in range(-int(self._steps[0]) % self._spec.spacing, count, self._spec.spacing):
             vector = batch[index, :-CLOCK].astype(float)
-            # The network is taught to keep one odd channel out of its latent vector, so DD1 watches the errors too.
+            # One odd channel hardly moves the latent vector, so DD1 watches the errors too.
             watched = np.concatenate([latents[index], errors[index]], dtype=float)
-            self._samples.append((rows[index], vector, watched, losses[index] > self._spec.threshold))
-        self._steps[0] += len(rows)
-        scores = errors.reshape(len(shifts), len(rows), len(self._peaks)).min(0).astype(float)
-        smooth(scores, steps.known[whole], SMOOTHING, self._level)
-        return rows, scores / self._peaks
+            self._samples.append((steps.rows[index], vector, watched, losses[index] > self._spec.threshold))
+        self._steps[0] += count
+        for shift in (-SUMMER_TIME, SUMMER_TIME) if self._spec.daily else ():
+            shifted = self._graph(at_times(batch, steps.times + shift))[2]
+            errors = np.where(abs(shifted) < abs(errors), shifted, errors)
+        self._averages.add(errors, steps.known, steps.rows, out)
 
     def track_drift(self, healthy: NDArray[np.bool_] | None) -> None:
         """Pass the last readings' samples to the drift tests, or with None, drop them.
@@ -93,14 +102,17 @@ class Vae4as:
 
 
 def say(seen: Sighting) -> Words:
-    return Words(f"at {seen.show(seen.value)} does not fit the pattern that this sensor was trained on")
+    now = seen.show(seen.value)
+    if seen.view.span == 1:
+        return Words(f"at {now} does not go with the sensor's other channels as it did in health")
+    return Words(f"has lately not gone with the sensor's other channels as it did in health, and is now {now}")
 
 
 DETECTOR = Detector(
     name="vae4as",
-    version=1,
-    views=(View("vae4as", Measure.MODEL, 32, 2.0),),
+    version=2,
+    views=tuple(View("fit", Measure.FIT, span, 0.6, echo=LATELY, patience=14 * DAY) for span in SPANS),
     state=model_scores.STATE,
-    observe=model_scores.holder("vae4as"),
+    observe=model_scores.holder(PLACES),
     say=say,
 )

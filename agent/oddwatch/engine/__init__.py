@@ -12,12 +12,13 @@ from oddwatch.common import jit
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats, Readings
 from oddwatch.common.rules import Rules
-from oddwatch.detectors import steps
+from oddwatch.detectors import models
 from oddwatch.engine import silences, verdicts
+from oddwatch.engine.episodes import by_key
 from oddwatch.engine.relearning import Relearning
 from oddwatch.engine.sensor import Sensor
 from oddwatch.engine.snapshot import Snapshot
-from oddwatch.engine.trained import Trained, Tuning
+from oddwatch.engine.trained import Trained, Tuning, trained_for
 from oddwatch.engine.views import DETECTORS, NETWORKS, ONLINE
 from oddwatch.protocol.alerts import LONGEST_SNOOZE, Alert, Feedback, SensorStatus
 from oddwatch.protocol.control import Answered
@@ -36,6 +37,14 @@ class Trace:
 
 
 @dataclass(frozen=True)
+class Episode:
+    channel: str
+    opened_at: float
+    wrong_readings: int
+    peaks: dict[str, float]  # by view
+
+
+@dataclass(frozen=True)
 class Outcome:
     sensor: str
     incident: Alert | None  # the latest alert of the incident that the feedback was about
@@ -44,7 +53,7 @@ class Outcome:
 
 class Engine:
     def __init__(self, node: str, rules: Rules | None = None, trained: Mapping[str, Trained] | None = None) -> None:
-        self._node, self._rules, self._trained = node, rules or Rules(), trained or {}
+        self._node, self.rules, self._trained = node, rules or Rules(), trained or {}
         self._sensors: dict[str, Sensor] = {}
         self._live = False
 
@@ -70,6 +79,21 @@ class Engine:
         lows = np.array([len(DETECTORS) + 2 * aligned.channels.index(name) for name in readings.channels], int)
         evidence = {name: rows[:, DETECTORS.index(name)] for name in sensor.learning.detectors}
         return Trace(alerts, evidence, rows[:, lows], rows[:, lows + 1])
+
+    def margins(self, readings: Readings) -> tuple[list[Alert], Floats]:
+        """`feed`, keeping how much of its margin each detector has used: [reading, detector], where 1 is the bar."""
+        sensor = self._sensor(readings.sensor)
+        rows = np.full((len(readings), len(DETECTORS)), -np.inf)
+        return sensor.feed(sensor.align(readings), self._live, rows) if readings.values.size else [], rows
+
+    def episodes(self, sensor: str) -> list[Episode]:
+        """The latest of each channel that has had one."""
+        learning = self._sensors[sensor].learning
+        return [
+            Episode(name, float(episode["opened_at"]), int(episode["wrong_readings"]), by_key(views["episode_peaks"]))
+            for name, (episode, views) in zip(learning.names, learning.channels[["episode", "views"]], strict=True)
+            if episode["wake_at"]
+        ]
 
     def tick(self, now: float) -> list[Alert]:
         """Notice silent sensors. Call it about once a second; without it, gaps in the times stand for silence."""
@@ -109,7 +133,7 @@ class Engine:
         """Swap tuning and models. What was learned online stays, and so do open incidents."""
         self._trained = trained
         for name, sensor in self._sensors.items():
-            sensor.install(trained.get(name, Trained()))
+            sensor.install(trained_for(name, trained))
 
     def requests(self) -> dict[str, str]:
         running = {name: sensor.networks.models for name, sensor in self._sensors.items()}
@@ -162,11 +186,11 @@ class Engine:
         return self._sensors[name]
 
     def _new_sensor(self, name: str) -> Sensor:
-        return Sensor(self._node, name, self._rules, self._trained.get(name, Trained()))
+        return Sensor(self._node, name, self.rules, trained_for(name, self._trained))
 
 
 def warm_up() -> None:
     """Compile or load the kernels now, rather than at the first reading."""
     jit.load(lambda: Engine("").feed(Readings("", ("value",), np.zeros(1), np.zeros((1, 1)))))
     jit.load(lambda: Engine("")._sensor("").learning.due(0.0, 0.0))
-    jit.load(steps.warm_up)
+    jit.load(models.warm_up)

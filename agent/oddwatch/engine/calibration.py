@@ -18,6 +18,7 @@ from oddwatch.engine.views import (
     COUNT,
     HIGH,
     IN_UNITS,
+    IS_CHANGE,
     IS_LEVEL,
     IS_MODEL,
     IS_WEAR,
@@ -58,6 +59,13 @@ def evidence(views: Any, view: int, score: float) -> float:
     """0 at the centre and 1 at the bar."""
     reach = views.bar[view] - views.centre[view]
     return float(max(score - views.centre[view], 0.0) / reach) if reach > 0 else 0.0
+
+
+@inlined
+def margin_used(views: Any, view: int) -> float:
+    """0 at its usual peak and 1 at its bar. So the view would fire at a gain of one over this."""
+    over, room = views.scores[view] - views.bar[view], (views.bar[view] - views.edge[view]) / (1 - EDGE)
+    return float(1 + over / room if room > 0 else 1 + np.sign(over) * np.inf if over else 0.0)
 
 
 @step
@@ -182,8 +190,10 @@ def _set_bar(channel: Any, view: int) -> None:
         views.bar[view], views.edge[view] = leeway, EDGE * leeway if leeway < np.inf else np.inf
         return
     if IS_MODEL[view]:
-        ready, peak = True, max(usual, 1.0)
-        room = peak * MARGINS[view] * leeway
+        # A fit is held to its trained bar, unless the channel has once settled elsewhere and so shown that it moves.
+        ready, peak = True, max(usual, 1.0) if IS_CHANGE[view] or views.accepted_until[view] else 1.0
+        crowd = channel.calibration.crowd**CROWD if IS_CHANGE[view] else 1.0
+        room = peak * (MARGINS[view] * crowd * leeway + MARGIN * max(leeway - 1, 0.0))
     else:
         ready = signal.history >= WARM_UP and signal.changes > 0
         ready &= views.seen[view] >= max(signal.history / 2, 2 * SPANS[view])

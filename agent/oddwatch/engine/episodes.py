@@ -30,6 +30,8 @@ from oddwatch.engine.views import (
     detectors_of,
 )
 
+WORSE = 3.0  # times the depth that was last told
+DISMISSED_READINGS = 50  # what follows a dismissal this closely is the rest of the same pattern
 GROWING = 1.05  # times the height before the last deadline
 
 # How long accepted scores stand when nothing comes near them.
@@ -91,10 +93,18 @@ def cancel(channel: Any) -> None:
     channel["events"] &= ~OPENED
 
 
+def dismiss(channel: Any) -> None:
+    """Say no more of the open episode, unless it turns into something else."""
+    episode = channel["episode"]
+    episode["dismissed"], channel["views"]["dismissed"] = 1, unusual_peaks(channel)
+    episode["deadline"], episode["deadline_readings"] = -np.inf, episode["readings"] + DISMISSED_READINGS
+    episode["worse_at"], episode["deeper_at"] = np.inf, WORSE * max(episode["depth"], GROSS)
+
+
 def recover(channel: Any) -> None:
     """End an episode that has passed, and take its echo out of the slow averages."""
     episode = channel["episode"]
-    if (fired(channel) & IS_WEAR).any():  # a repair
+    if fired(channel)[IS_WEAR].any():  # a repair
         start_again(channel)
     slow = episode["spans"][_AVERAGES_FAMILY] < AVERAGE_SPANS
     channel["signal"]["averages"][slow] = episode["averages"][slow]

@@ -21,7 +21,7 @@ _KEYS = (
     *("rhythm stuck 1 0", "rhythm stays_high 1 0", "rhythm stays_low 1 0", "rhythm cycling 128 0"),
     *("daily daily 1 1", "daily daily 1 -1"),
     *(f"partner partner {span} {sign}" for span in (1, 32) for sign in (1, -1)),
-    *("novelty novelty 64 0", "oesnn oesnn 64 0", "vae4as vae4as 32 0", "cheb_ma cheb_ma 32 0"),
+    *("novelty novelty 64 0", "oesnn oesnn 64 0", "vae4as fit 1 0", "cheb_ma forecast 8 0"),
 )
 _DETECTORS = {key.split()[0] for key in _KEYS if key in KEYS}
 _OLD, _NEW = np.array([(old, KEYS.index(key)) for old, key in enumerate(_KEYS) if key in KEYS]).T
@@ -86,7 +86,7 @@ def migrate(checkpoint: bytes) -> Snapshot:
     """Raises ValueError if it is damaged or of another format."""
     old = msgspec.msgpack.decode(checkpoint, type=_Checkpoint)
     names = old.memory.names
-    learning = Learning(SensorRules(), 1.0, Tuning(), bool(old.models_key))
+    learning = Learning(SensorRules(), 1.0, Tuning(), ())
     learning.add_channels(list(names))
     _copy(learning.sensor_bytes.view(learning.sensor.dtype), np.frombuffer(old.memory.sensor, _SENSOR))
     learning.products[:] = np.frombuffer(old.memory.products).reshape(learning.products.shape)
@@ -101,7 +101,8 @@ def migrate(checkpoint: bytes) -> Snapshot:
     past = [_incident(None, incident) for incident in old.incidents["past"]]
     incidents = msgspec.convert(old.incidents | {"open": opened, "past": past}, Incidents)
     facts = Facts(FACTS_VERSION, names, float(learning.sensor["first_time"]), incidents)
-    learned = snapshot.save(learning, EVERYTHING - _DETECTORS, old.models_key, old.models)
+    # Its networks' state was the last 30 steps, and those are soon seen again.
+    learned = snapshot.save(learning, EVERYTHING - _DETECTORS, "", b"")
     return Snapshot(msgspec.msgpack.encode(facts), msgspec.msgpack.encode(learned))
 
 
@@ -123,7 +124,8 @@ def _copy_channels(new: Any, old: Any) -> None:
     new["screen"]["falls"] = motion["changes"] > 0  # it did not count them, and judged every channel
     new["screen"]["lowest"], new["screen"]["highest"] = -np.inf, np.inf
     for model, name in enumerate(("vae4as", "cheb_ma")):
-        own[name]["score"], own[name]["until"] = old["held_scores"][:, model], old["held_until"][:, model]
+        own[name]["scores"][:, 0], own[name]["until"] = old["held_scores"][:, model], old["held_until"][:, model]
+        own[name]["scored"][:, 0] = old["held_until"][:, model] > 0
     for source in (old, old["calibration"], old["episode"]):
         for field in set(source.dtype.names) & set(new["views"].dtype.names) - {"least"}:
             columns = source[field].swapaxes(1, 2) if field == "peaks" else source[field]

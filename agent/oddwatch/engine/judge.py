@@ -15,8 +15,10 @@ from oddwatch.engine.views import (
     COUNT,
     ECHOES,
     IS_CHANGE,
+    IS_FIT,
     IS_GRADED,
     IS_LEVEL,
+    IS_MODEL,
     IS_MOVEMENT,
     IS_SHAPE,
     IS_TIMER,
@@ -37,7 +39,7 @@ BENEATH = 2.0  # the evidence that a young copy of a channel needs
 
 LONGEST_SPAN = int(SPANS.max())
 
-SETS_SPAN = IS_VALUE | (IS_MOVEMENT & (SIGNS == 0) & (SPANS <= 8))
+SETS_SPAN = IS_VALUE | ((IS_MOVEMENT | IS_MODEL) & (SIGNS == 0) & (SPANS <= 8))
 
 
 @step
@@ -84,7 +86,7 @@ def begin(channel: Any) -> None:
     views, episode, signal = channel.views, channel.episode, channel.signal
     episode.open, episode.opened_at, episode.wake_at, signal.excused = 1, signal.time, SETTLING, 0
     episode.readings = episode.loud_until = episode.wrong_readings = episode.calm_readings = 0
-    episode.wrong_run = episode.told_beneath = episode.came_back = episode.in_range = 0
+    episode.wrong_run = episode.told_beneath = episode.came_back = episode.in_range = episode.excused_for = 0
     episode.depth = episode.height = episode.late_height = episode.furthest = episode.calm_seconds = episode.sudden = 0
     episode.early_height, episode.peak = -1.0, signal.value
     episode.spans[0] = episode.spans[1] = LONGEST_SPAN
@@ -106,6 +108,21 @@ def excuse_step(channel: Any) -> None:
     for view in range(COUNT):
         if IS_MOVEMENT[view]:
             channel.views.echoes[view] = max(AFTER_GAP, ECHOES[view] if IS_SHAPE[view] else channel.views.echoes[view])
+
+
+@step
+def excuse_bystanders(channels: Any) -> None:
+    """One odd channel makes the others fit badly too, so while there is one, a misfit is no news of them."""
+    explained = False
+    for place in range(len(channels)):
+        episode, peaks = channels[place].episode, channels[place].views.episode_peaks
+        for view in range(COUNT if episode.open else 0):
+            explained |= IS_FIT[view] and (peaks[view] > 1 or not episode.calm_readings)
+    for place in range(len(channels) if explained else 0):
+        channel = channels[place]
+        for view in range(0 if channel.episode.open else COUNT):
+            if IS_FIT[view]:
+                channel.views.echoes[view], channel.episode.echoing = ECHOES[view], 1
 
 
 @step
@@ -142,6 +159,8 @@ def _follow(channel: Any) -> None:
         channel.events |= layout.WORSENED
     if episode.readings == episode.wake_at:
         channel.events |= layout.LASTED
+    if 0 < episode.excused_for <= episode.wrong_readings:
+        channel.events |= layout.WORSENED
 
 
 @step
@@ -156,8 +175,9 @@ def _measure(channel: Any) -> bool:
         if score <= views.bar[view]:
             continue
         strength = evidence(views, view, score)
-        news |= quiet and SPANS[view] <= 8 and peak <= views.bar[view]
-        if IS_GRADED[view]:
+        news |= quiet and SPANS[view] <= 8 and peak <= views.bar[view] and not IS_MODEL[view]
+        news |= episode.excused_for > 0 and score > views.dismissed[view]
+        if IS_GRADED[view] and not (IS_FIT[view] and is_worn(channel)):  # a gauge of wear is the steadier
             _grade(channel, view, strength)
         if IS_LEVEL[view] and (SPANS[view] == 1 or score > peak):
             state = signal.states[CONTEXT_OF[view]]
@@ -185,7 +205,7 @@ def _grade(channel: Any, view: int, strength: float) -> None:
     episode, score, quickest = channel.episode, channel.views.scores[view], QUICKEST[view]
     if IS_VALUE[view] and SPANS[view] >= SLOW:  # it has confirmed what the channel does now, and lags behind that
         score = max(score, SIGNS[view] * channel.signal.averages[2])
-    large = 1.0 if IS_CHANGE[view] else size(channel, quickest, score)
+    large = 1.0 if IS_CHANGE[view] or IS_FIT[view] else size(channel, quickest, score)
     if SPANS[view] < SLOW and IS_LEVEL[view]:  # a brief peak is judged with the margin for such peaks
         episode.present = max(episode.present, np.sqrt(strength * evidence(channel.views, quickest, score)))
     else:

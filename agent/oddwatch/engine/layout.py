@@ -9,7 +9,7 @@ from oddwatch.engine.presence import PRESENCE
 from oddwatch.engine.screen import SCREEN
 from oddwatch.engine.views import COUNT
 
-VERSION = 1  # of everything here but the detectors' own state, and of the signal
+VERSION = 2  # of everything here but the detectors' own state, and of the signal
 BLOCKS = 48
 
 # A column for each view. All fields are floats, so that one detector's columns can be stored on their own.
@@ -30,7 +30,7 @@ VIEWS = np.dtype(
         ("accepted_until", "f8", COUNT),
         ("episode_peaks", "f8", COUNT),
         ("late_peaks", "f8", COUNT),  # since the episode's last deadline
-        ("dismissed", "f8", COUNT),  # the episode's peaks when the operator dismissed it
+        ("dismissed", "f8", COUNT),  # the episode's peaks when it was dismissed, or those of the pattern that covers it
         ("echoes", "f8", COUNT),  # the calm readings that a view must give before it is heard again
         ("past_peaks", "f8", (8, COUNT)),  # of each of the latest episodes
         ("peaks", "f8", (BLOCKS, COUNT)),  # the highest score in each past block
@@ -66,6 +66,7 @@ EPISODE = np.dtype(
     [
         ("open", "i8"),
         ("dismissed", "i8"),
+        ("excused_for", "i8"),  # wrong readings, while a dismissed pattern covers it
         ("since", "f8"),
         ("opened_at", "f8"),
         ("readings", "i8"),

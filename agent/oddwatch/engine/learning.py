@@ -11,6 +11,7 @@ import numpy as np
 
 from oddwatch.common.readings import Floats, Readings
 from oddwatch.common.rules import ChannelRules, SensorRules
+from oddwatch.detectors.signal import DAY
 from oddwatch.engine import views
 from oddwatch.engine.calibration import FIRST_BLOCK, WARM_UP, forget_views
 from oddwatch.engine.layout import CHANNEL, SENSOR
@@ -31,9 +32,9 @@ forget_views(_NEW_CHANNEL["views"], slice(None))
 
 
 class Learning:
-    def __init__(self, rules: SensorRules, sensitivity: float, tuning: Tuning, with_networks: bool) -> None:
+    def __init__(self, rules: SensorRules, sensitivity: float, tuning: Tuning, networks: Sequence[str]) -> None:
         self.rules, self.tuning = rules, tuning
-        self._sensitivity, self._with_networks = sensitivity * rules.sensitivity, with_networks
+        self._sensitivity, self._networks = sensitivity * rules.sensitivity, networks
         self.names: tuple[str, ...] = ()
         self.products = np.zeros((0, 1))
         sensor = np.zeros(1, SENSOR)
@@ -104,17 +105,23 @@ class Learning:
             if other["pairing"]["partner"] == column:
                 unpair(other)
 
-    def tune(self, tuning: Tuning, with_networks: bool) -> None:
-        self.tuning, self._with_networks = tuning, with_networks
+    def tune(self, tuning: Tuning, networks: Sequence[str]) -> None:
+        if tuning.excused != self.tuning.excused:  # each episode that a pattern covers is looked at again
+            self.channels["episode"]["worse_at"][self.channels["episode"]["excused_for"] > 0] = 0.0
+        self.tuning, self._networks = tuning, networks
         self.apply_settings()
 
     def forget_models(self) -> None:
-        """New models' scores are on a new scale."""
+        """New models have errors of their own. What the old ones found wrong stays so until they have scored."""
         self.channels["signal"]["model_scores"] = np.nan
-        for name in views.NETWORKS:
-            self.own_state(name)[:] = 0
-        forget_views(self.records["views"], views.IS_MODEL)
-        for place in range(len(self.records)):
+        for place, record in enumerate(self.records):
+            if record["episode"]["open"]:
+                for name in views.NETWORKS:
+                    record["detectors"][name]["until"] = record["signal"]["age"] + DAY
+                continue
+            for name in views.NETWORKS:
+                self.own_state(name)[place] = 0
+            forget_views(record["views"], views.IS_MODEL)
             self.recalibrate(place)
 
     def own_state(self, detector: str) -> Any:
@@ -131,8 +138,7 @@ class Learning:
         self.sensor["set_silent_after"] = self.rules.silent_after or 0
         self.sensor["silent_after"] = self.rules.silent_after or self.sensor["silent_after"]
         gains = {name: self._sensitivity * self.tuning.gains.get(name, 1.0) for name in views.DETECTORS}
-        if not self._with_networks:
-            gains |= dict.fromkeys(views.NETWORKS, 0.0)
+        gains |= {name: 0.0 for name in views.NETWORKS if name not in self._networks}
         self.detectors = tuple(name for name in gains if gains[name])
         leeway = np.array([1 / gain if gain else np.inf for gain in gains.values()])[views.DETECTOR_OF]
         for row, channel in enumerate(self.records):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from oddwatch.common.readings import Floats, Readings
 from oddwatch.detectors.models import ModelFiles, Models
-from oddwatch.detectors.signal import MODELS
+from oddwatch.detectors.signal import MODEL_SCORES
 from oddwatch.engine.learning import NO_MODEL_SCORES
 
 
@@ -16,16 +16,20 @@ class Networks:
     def __init__(self, files: ModelFiles | None) -> None:
         self.key, self.error = fingerprint(files), ""
         self.models: Models | None = None
-        self._channels = files.spec.channels if files else ()
+        self._channels, self._names = (files.spec.channels, files.spec.networks) if files else ((), ())
         try:
             self.models = Models(files) if files else None
         except Exception as error:  # ONNX Runtime's errors share no base class
             self._set_aside(error)
 
+    @property
+    def running(self) -> tuple[str, ...]:
+        return self._names if self.models else ()
+
     def score(self, readings: Readings) -> Floats:
-        """[reading, channel, network] for the readings' channels."""
+        """[reading, channel, view] for the readings' channels."""
         if self.models is None:  # a failed one's last score must not stand
-            return np.full((*readings.values.shape, len(MODELS)), -np.inf) if self.error else NO_MODEL_SCORES
+            return np.full((*readings.values.shape, MODEL_SCORES), -np.inf) if self.error else NO_MODEL_SCORES
         try:
             scores = self.models.score(readings.with_channels(self._channels))
         except Exception as error:
@@ -33,7 +37,7 @@ class Networks:
             return self.score(readings)
         if readings.channels == self._channels:
             return scores
-        placed = np.full((*readings.values.shape, len(MODELS)), np.nan)
+        placed = np.full((*readings.values.shape, MODEL_SCORES), np.nan)
         for column, name in enumerate(self._channels):
             if name in readings.channels:
                 placed[:, readings.channels.index(name)] = scores[:, column]

@@ -11,6 +11,7 @@ from oddwatch.engine.views import (
     CONTEXT_OF,
     COUNT,
     IS_CHANGE,
+    IS_FIT,
     IS_TIMER,
     IS_WEAR,
     PATIENCE,
@@ -35,6 +36,18 @@ def is_worn(channel: Any) -> bool:
 
 
 @step
+def is_misfit(channel: Any) -> bool:
+    """Whether the episode is a faint one that rests on how the channels fit together, and on nothing quicker."""
+    episode, views, fired = channel.episode, channel.views, False
+    for view in range(COUNT):
+        if views.episode_peaks[view] > views.bar[view]:
+            if not IS_FIT[view] and (SPANS[view] <= 8 or IS_WEAR[view]):
+                return False
+            fired |= IS_FIT[view]
+    return fired and not episode.sudden
+
+
+@step
 def is_calm(channel: Any) -> tuple[bool, float]:
     """Whether the views that the episode rests on are calm, and for how many readings they must be."""
     views, episode = channel.views, channel.episode
@@ -47,6 +60,9 @@ def is_calm(channel: Any) -> tuple[bool, float]:
         counts &= PATIENCE[view] > DAY or not (IS_TIMER[view] and episode.spans[0] == 1)
         if counts and views.episode_peaks[view] > views.bar[view]:
             calm &= views.scores[view] <= views.edge[view]
+    for view in range(COUNT if is_misfit(channel) else 0):  # it may be wrong in one state only, which any may show
+        healthy_peak = 2 * views.edge[view] - views.bar[view]
+        calm &= not (IS_FIT[view] and views.scores[view] > healthy_peak)
     return calm, needed
 
 
@@ -83,6 +99,8 @@ def may_only_pause(channel: Any) -> bool:
     for view in range(COUNT if not episode.loud_until and episode.readings < 5 * CALM_READINGS else 0):
         if SPANS[view] >= SLOW and views.record[view] < views.scores[view] and views.bar[view] < np.inf:
             return True  # a slow view that is still climbing may confirm what another saw faintly
+    if is_misfit(channel) and episode.calm_seconds < min(DAY, signal.age / 14):
+        return True
     lasted = signal.time - episode.opened_at
     by_the_clock = _is_by_the_clock(episode) and episode.spans[0] > 16
     return bool(by_the_clock and lasted - episode.calm_seconds > LONGEST_CYCLE and lasted < DAY + LONGEST_CYCLE)

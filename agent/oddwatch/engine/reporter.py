@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from oddwatch.detectors.signal import DAY
-from oddwatch.engine import episodes, explain
+from oddwatch.engine import episodes, excuses, explain
+from oddwatch.engine.episodes import WORSE
 from oddwatch.engine.explain import Finding
 from oddwatch.engine.incidents import Incident, Incidents
 from oddwatch.engine.judge import GROSS, ONSET, SETTLING
 from oddwatch.engine.learning import Learning
 from oddwatch.engine.screen import MEASUREMENT
-from oddwatch.engine.views import BY_PARTNER, IS_VALUE
+from oddwatch.engine.views import BY_PARTNER, IS_FIT, IS_VALUE
 
-WORSE = 3.0  # times the depth that was last told
 MOST_ESCALATIONS = 3  # after these, only something new is told, as an incident of its own
 SPREAD_AFTER, SPREAD_READINGS = 3600.0, 600  # a faint channel that joins within both is the same news
 
@@ -26,6 +26,9 @@ class Reporter:
     def report(self, record: Any, news: bool = False) -> None:
         """Tell of an open episode, unless people know as much already. `news` is something else than they were told."""
         episode, name = record["episode"], self.learning.names[record["column"]]
+        patterns = [pattern for pattern in self.learning.tuning.excused if pattern.channel == name]
+        if not self.incidents.of("anomaly", name) and excuses.cover(record, patterns):
+            return
         height, depth = float(episode["height"]), float(episode["depth"])
         episode["worse_at"], episode["deeper_at"] = (GROSS, np.inf) if height < GROSS else (np.inf, WORSE * depth)
         if (self._limit_covers(name) and not news) or record["screen"]["kind"] != MEASUREMENT:
@@ -57,6 +60,8 @@ class Reporter:
     def report_beneath(self, copy: Any, name: str) -> None:
         """Tell of an episode of a channel's copy."""
         channel = self.learning.channels[copy["column"]]
+        if channel["episode"]["excused_for"]:  # the channel's own record tells when it leaves its pattern
+            return
         recent = [one for one in self.incidents.of("anomaly") if self._reading - one.worse_at <= SETTLING]
         if recent:
             recent[-1].join(name)
@@ -81,6 +86,9 @@ class Reporter:
         incident.began_at = incident.worse_at = self._reading
         if (partner := self._suspect_partner(record)) is not None:
             incident.name(partner)
+        if not episodes.fired(record)[~IS_FIT].any():
+            for other in self._misfits():
+                incident.name(other)
 
     def _finding(self, record: Any, name: str, sudden: bool) -> Finding:
         learning = self.learning
@@ -97,6 +105,11 @@ class Reporter:
         followers = channels[channels["pairing"]["partner"] == partner]
         agree = (followers["views"]["scores"] <= followers["views"]["edge"])[:, BY_PARTNER].all(axis=1)
         return None if agree.any() or channels[partner]["pairing"]["partner"] >= 0 else self.learning.names[partner]
+
+    def _misfits(self) -> list[str]:
+        """The few channels that fit worse than they ever did in health. Any of them may be the one that is wrong."""
+        scores = self.learning.channels["views"]["scores"][:, IS_FIT].max(axis=1)
+        return [self.learning.names[column] for column in np.argsort(-scores)[:3] if scores[column] > 1]
 
     def _limit_covers(self, name: str) -> bool:
         """Whether an open limit alert has told of this. If it outlasts the limit, it is told then."""

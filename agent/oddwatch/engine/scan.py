@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from oddwatch.common.jit import inlined, kernel, step
 from oddwatch.common.readings import Floats
-from oddwatch.detectors.signal import LARGEST, MODELS, advance
+from oddwatch.detectors.signal import LARGEST, MODEL_SCORES, advance
 from oddwatch.engine import checks, layout, presence
-from oddwatch.engine.calibration import WARM_UP, calibrate, end_block, evidence, learn, weigh
+from oddwatch.engine.calibration import WARM_UP, calibrate, end_block, evidence, learn, margin_used, weigh
 from oddwatch.engine.chain import observe_all
-from oddwatch.engine.judge import SETTLING, begin, excuse_step, is_in_doubt, is_new_beneath, judge
+from oddwatch.engine.judge import SETTLING, begin, excuse_bystanders, excuse_step, is_in_doubt, is_new_beneath, judge
 from oddwatch.engine.layout import CHANNEL, SENSOR
 from oddwatch.engine.screen import MEASUREMENT, follow_kind, is_glitch, note_course
 from oddwatch.engine.views import COUNT, DETECTOR_OF, DETECTORS, HIGH, IS_LAST
@@ -37,10 +37,12 @@ def scan(
         _note_time(sensor, records, time)
         for column in range(columns):
             channel = records[column]
-            for model in range(len(MODELS) if len(model_scores) else 0):
+            for model in range(MODEL_SCORES if len(model_scores) else 0):
                 if not np.isnan(model_scores[row, column, model]):
                     channel.signal.model_scores[model] = model_scores[row, column, model]
             channel.taken = _check(channel, time, values[row, column], sensor.silent_after)
+        if len(model_scores) and columns > 1:
+            excuse_bystanders(records[:columns])
         for place in range(len(records)):
             record = records[place]
             channel, episode = records[record.column], record.episode
@@ -161,8 +163,15 @@ def _pair(sensor: Any, channels: Any, products: Floats, calm: bool) -> None:
 
 @step
 def _trace(channel: Any, row: Floats, column: int) -> None:
-    """A row holds the evidence of each detector, then the usual low and high of each channel."""
+    """A row holds the evidence of each detector, then the usual low and high of each channel.
+
+    A row with room for the detectors only holds how much of its margin each has used.
+    """
     views, at = channel.views, len(DETECTORS) + 2 * column
+    if len(row) == len(DETECTORS):
+        for view in range(COUNT if channel.screen.kind == MEASUREMENT else 0):
+            row[DETECTOR_OF[view]] = max(row[DETECTOR_OF[view]], margin_used(views, view))
+        return
     strongest = 0.0
     for view in range(COUNT if channel.screen.kind == MEASUREMENT else 0):
         strongest = max(strongest, evidence(views, view, views.scores[view]))

@@ -37,13 +37,13 @@ class Sensor:
         return Responder(self.learning, self.incidents)
 
     def install(self, trained: Trained) -> None:
-        if trained is self._trained:
+        if trained == self._trained:
             return
         self._trained = trained
         if fingerprint(trained.models) != self.networks.key:
             self.networks = Networks(trained.models)
             self.learning.forget_models()
-        self.learning.tune(trained.tuning, self.networks.models is not None)
+        self.learning.tune(trained.tuning, self.networks.running)
 
     def align(self, readings: Readings) -> Readings:
         """The readings as the kernel takes them: contiguous, with a column for each channel ever seen."""
@@ -146,7 +146,8 @@ class Sensor:
         if self.networks.error:
             notices.append(f"its models are set aside: {self.networks.error}")
         if models and models.request == "rebuild":
-            notices.append("it has drifted from what its models were trained on; retraining is requested")
+            drifted = ", ".join(models.drifted())
+            notices.append(f"{drifted} has drifted from what its models were trained on; retraining is requested")
         return SensorStatus(
             sensor=incidents.sensor,
             channels=learning.names,
@@ -212,11 +213,11 @@ class Sensor:
             self.networks = networks
         else:
             learning.forget_models()
-        learning.tune(self._trained.tuning, self.networks.models is not None)
+        learning.tune(self._trained.tuning, self.networks.running)
 
     def _new_learning(self) -> Learning:
         rules = self._rules.sensors.get(self.incidents.sensor, SensorRules())
-        return Learning(rules, self._rules.sensitivity, self._trained.tuning, self.networks.models is not None)
+        return Learning(rules, self._rules.sensitivity, self._trained.tuning, self.networks.running)
 
 
 def _plain(array: Floats) -> Floats:

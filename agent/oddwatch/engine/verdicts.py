@@ -7,14 +7,10 @@ from oddwatch.common.readings import Floats
 from oddwatch.detectors.detector import NO_SCORE
 from oddwatch.engine import episodes
 from oddwatch.engine.incidents import Incident, Incidents
-from oddwatch.engine.judge import GROSS
 from oddwatch.engine.learning import Learning
 from oddwatch.engine.presence import GAPS_TO_SILENCE
-from oddwatch.engine.reporter import WORSE
 from oddwatch.engine.views import KEYS
 from oddwatch.protocol.alerts import Action, Alert
-
-DISMISSED_READINGS = 50  # what follows a dismissal this closely is the rest of the same pattern
 
 
 def answer(learning: Learning, incidents: Incidents, incident: Incident, action: Action, now: float) -> list[Alert]:
@@ -58,11 +54,8 @@ def retire(learning: Learning, incidents: Incidents, name: str, now: float) -> l
 
 def _dismiss_episode(learning: Learning, incident: Incident, name: str) -> None:
     channel = learning.channels[learning.names.index(name)]
-    episode, peaks = channel["episode"], episodes.unusual_peaks(channel)
-    episode["dismissed"], channel["views"]["dismissed"] = 1, peaks
-    episode["deadline"], episode["deadline_readings"] = -np.inf, episode["readings"] + DISMISSED_READINGS
-    episode["worse_at"], episode["deeper_at"] = np.inf, WORSE * max(episode["depth"], GROSS)
-    incident.peaks[name] = episodes.by_key(peaks)
+    episodes.dismiss(channel)
+    incident.peaks[name] = episodes.by_key(episodes.unusual_peaks(channel))
 
 
 def _excuse(learning: Learning, incident: Incident) -> None:

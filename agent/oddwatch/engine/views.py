@@ -18,8 +18,9 @@ PLACES = {d.name: slice(end - len(d.views), end) for d, end in zip(detectors.ALL
 # Names that outlive a change of the table, for what is stored by view.
 KEYS = tuple(f"{d.name} {view.name} {view.span} {view.sign}" for d in detectors.ALL for view in d.views)
 
+_TRAINED = Measure.FIT, Measure.FORECAST
 DETECTORS = tuple(PLACES)
-NETWORKS = tuple(d.name for d in detectors.ALL if any(view.measure is Measure.MODEL for view in d.views))
+NETWORKS = tuple(d.name for d in detectors.ALL if any(view.measure in _TRAINED for view in d.views))
 ONLINE = tuple(name for name in DETECTORS if name not in NETWORKS)  # those that need no bundle
 
 
@@ -59,17 +60,18 @@ PATIENCE = np.array([view.patience for view in TABLE])
 
 IS_VALUE = measuring(Measure.VALUE)
 IS_LEVEL = measuring(Measure.VALUE, Measure.DEPARTURE)
-IS_CHANGE = measuring(Measure.MOVEMENT, Measure.SHAPE, Measure.RATIO)
+IS_CHANGE = measuring(Measure.MOVEMENT, Measure.SHAPE, Measure.RATIO, Measure.FORECAST)
 IS_MOVEMENT = measuring(Measure.MOVEMENT, Measure.SHAPE)
 IS_SHAPE = measuring(Measure.SHAPE)
 IS_TIMER = measuring(Measure.DURATION)
-IS_MODEL = measuring(Measure.MODEL)
+IS_MODEL = measuring(*_TRAINED)
+IS_FIT = measuring(Measure.FIT)
 IS_WEAR = measuring(Measure.WEAR)
 IN_UNITS = IS_LEVEL | IS_MOVEMENT
 BY_CLOCK = where(lambda view: view.context is Context.CLOCK)
 BY_PARTNER = where(lambda view: view.context is Context.PARTNER)
 # Their evidence says how bad it is. An ordinary value at an odd hour is never gross, since schedules change.
-IS_GRADED = (IS_LEVEL & ~BY_CLOCK) | IS_WEAR | IS_MODEL | measuring(Measure.RATIO)
+IS_GRADED = (IS_LEVEL & ~BY_CLOCK) | IS_WEAR | measuring(Measure.RATIO, Measure.FIT)
 LEARNS_FAULTS = where(lambda view: view.learns_faults)
 
 # The channel's usual range is read off the views of its value.

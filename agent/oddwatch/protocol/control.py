@@ -11,10 +11,11 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from oddwatch.common.errors import OddwatchError
+from oddwatch.common.rules import Rules
 from oddwatch.protocol.alerts import Alert, Feedback
 from oddwatch.protocol.topics import under
 
-LARGEST_BUNDLE = 32 * 2**20
+LARGEST_BUNDLE = 64 * 2**20
 LARGEST_ORDER = 4096
 LARGEST_PAGE = 4 * 2**20
 PART = 60_000  # bytes; with its topic and header a part passes a broker that allows 64 KB
@@ -136,6 +137,7 @@ class Page(Struct, frozen=True):
     cursor: Cursor
     more: bool
     newest: Count = 0  # the last row of history, to show progress by
+    rules: Rules | None = None  # on the last page: the sensitivity and limits that the node runs with
 
 
 class Answered(Struct, frozen=True, kw_only=True):

@@ -20,9 +20,9 @@ from oddwatch.detectors.models import ModelFiles, ModelSpec, self_test
 from oddwatch.engine.trained import Trained, Tuning
 from oddwatch.protocol.control import LARGEST_BUNDLE
 
-FORMAT = 1
+FORMAT = 2
 LARGEST_UNPACKED = 2 * LARGEST_BUNDLE
-LARGEST_MANIFEST = 4 * 2**20
+LARGEST_MANIFEST = 16 * 2**20
 MOST_FILES = 10_000
 
 MANIFEST = "manifest.json"
@@ -78,10 +78,12 @@ class Bundle:
 def pack(trained: Mapping[str, Trained], trained_on: Mapping[str, TrainedOn] = {}) -> bytes:
     """The same content gives the same bytes."""
     members: dict[str, bytes] = {}
+    places: dict[tuple[str, bytes], str] = {}  # a file that several sensors have is stored once
     sensors = {}
     for number, sensor in enumerate(sorted(trained)):
         models = trained[sensor].models
-        files = {f"{number}/{name}": data for name, data in sorted(models.files.items())} if models else {}
+        named = sorted(models.files.items()) if models else []
+        files = {places.setdefault((name, data), f"{number}/{name}"): data for name, data in named}
         hashes = {name: _sha256(data) for name, data in files.items()}
         sensors[sensor] = SensorEntry(
             trained[sensor].tuning, models.spec if models else None, hashes, trained_on.get(sensor)
@@ -160,10 +162,12 @@ def _unpack(data: bytes, name: str) -> Bundle:
             raise ValueError("its checksum does not match")
         manifest = msgspec.json.decode(text, type=Manifest)
         msgspec.msgpack.encode(manifest)  # JSON allows integers beyond 64 bits, which the engine cannot take
-        listed = [MANIFEST, *(member for entry in manifest.sensors.values() for member in entry.files)]
-        if sorted(listed) != sorted(zipped.namelist()):
+        listed = {member: sha256 for entry in manifest.sensors.values() for member, sha256 in entry.files.items()}
+        if sorted([MANIFEST, *listed]) != sorted(zipped.namelist()):
             raise ValueError("its files are not those that its manifest lists")
-        trained = {sensor: _trained(zipped, entry) for sensor, entry in manifest.sensors.items()}
+        members = {member: _member(zipped, member) for member in listed}
+    hashes = {member: _sha256(data) for member, data in members.items()}
+    trained = {sensor: _trained(entry, members, hashes) for sensor, entry in manifest.sensors.items()}
     return Bundle(msgspec.structs.replace(manifest, id=_sha256(text)[:12]), trained)
 
 
@@ -185,12 +189,10 @@ def _member(zipped: zipfile.ZipFile, member: str) -> bytes:
         return file.read(zipped.getinfo(member).file_size)
 
 
-def _trained(zipped: zipfile.ZipFile, entry: SensorEntry) -> Trained:
-    files = {}
-    for member, expected in entry.files.items():
-        data = files[member.partition("/")[2]] = _member(zipped, member)
-        if _sha256(data) != expected:
-            raise ValueError(f"{member} does not match its hash")
+def _trained(entry: SensorEntry, members: Mapping[str, bytes], hashes: Mapping[str, str]) -> Trained:
+    if wrong := [member for member, expected in entry.files.items() if hashes[member] != expected]:
+        raise ValueError(f"{wrong[0]} does not match its hash")
+    files = {member.partition("/")[2]: members[member] for member in entry.files}
     return Trained(entry.tuning, ModelFiles(entry.models, files) if entry.models else None)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 from oddwatch.common.errors import OddwatchError
 from oddwatch.detectors.models import self_test
 from oddwatch.engine import Trained
+from oddwatch.engine.trained import entry_for, trained_for
 from oddwatch.protocol.control import Cursor, Page, Pull
 from oddwatch.services.interface import Host
 from oddwatch.store.store import LOGS
@@ -61,7 +62,8 @@ class Installer:
 
     def unknown_sensors(self) -> tuple[str, ...]:
         known = self._on_loop(lambda: set(self._host.engine.sensors))
-        return tuple(sensor[:200] for sensor in self._trained if sensor not in known)[:10]
+        used = {entry_for(sensor, self._trained) for sensor in known}
+        return tuple(entry[:200] for entry in self._trained if entry not in used)[:10]
 
     def page(self, pull: Pull) -> Page:
         store = self._host.store
@@ -73,26 +75,31 @@ class Installer:
             after = Cursor()
         rows = {name: store.read(name, getattr(after, name), PAGE[name]) for name in LOGS}
         reached = {name: rows[name][-1].id if rows[name] else getattr(after, name) for name in LOGS}
+        more = any(rows[name] and reached[name] < store.last_id[name] for name in LOGS)
         return Page(
             **{name: [row.body for row in rows[name]] for name in LOGS},
             cursor=Cursor(store_id, **reached),
-            more=any(rows[name] and reached[name] < store.last_id[name] for name in LOGS),
+            more=more,
             newest=store.last_id["history"],
+            rules=None if more else self._host.engine.rules,
         )
 
     def _swap(self) -> None:
         """Switch a few sensors at a time, between their readings, so that the working loop is never held for long."""
         new = self._bundles.bundle.trained if self._bundles.bundle else {}
-        changed = sorted(sensor for sensor in {*self._trained, *new} if self._trained.get(sensor) != new.get(sensor))
+        known = self._on_loop(lambda: list(self._host.engine.sensors))
+        old = self._trained
+        changed = sorted(one for one in {*known, *old, *new} if trained_for(one, old) != trained_for(one, new))
         for start in range(0, len(changed), AT_A_TIME):
             sensors = changed[start : start + AT_A_TIME]
-            self._trained = self._trained | {sensor: new.get(sensor, Trained()) for sensor in sensors}
-            self._on_loop(functools.partial(self._change_over, sensors))
-        self._trained = {sensor: self._trained[sensor] for sensor in new}
+            # Twins that are still to change over keep what they have, under their own names.
+            waiting = {sensor: trained_for(sensor, old) for sensor in changed[start + AT_A_TIME :]}
+            self._on_loop(functools.partial(self._change_over, new | waiting, sensors))
+        self._trained = new
         self._on_loop(lambda: self._swapped(set(changed)))
 
-    def _change_over(self, sensors: list[str]) -> None:
-        self._host.engine.install(self._trained)
+    def _change_over(self, trained: dict[str, Trained], sensors: list[str]) -> None:
+        self._host.engine.install(trained)
         # Save now, or recovery from a crash would score readings from before the swap with the new models.
         self._host.save([sensor for sensor in sensors if sensor in self._host.engine.sensors])
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
-from oddwatch.engine import Trained
+from oddwatch.engine.trained import entry_for, trained_for
 from oddwatch.protocol.alerts import Alert
 from oddwatch.services.interface import Host
 from oddwatch.updates.bundle import Bundle
@@ -27,14 +27,14 @@ class ProbationMonitor:
     def begin(self, bundle: Bundle | None, changed: set[str]) -> None:
         """Covers the changed sensors, and those whose unfinished probation the new bundle carries over."""
         unproven = changed | set(self._state.probation.began if self._state.probation else ())
-        began = {sensor: self._readings(sensor) for sensor in unproven if bundle and sensor in bundle.trained}
+        began = {sensor: self._readings(sensor) for sensor in unproven if bundle and entry_for(sensor, bundle.trained)}
         self._state.probation = Probation(began) if began else None
         self._counted_at = time.monotonic()
 
     def observe(self, bundle: Bundle, alerts: Sequence[Alert]) -> None:
         if probation := self._state.probation:
             for alert in alerts:
-                gains = bundle.trained.get(alert.sensor, Trained()).tuning.gains
+                gains = trained_for(alert.sensor, bundle.trained).tuning.gains
                 probation.observe(alert, gains, self._readings(alert.sensor))
             self._state.put(self._host.store)
 

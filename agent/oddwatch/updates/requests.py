@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from oddwatch.engine import Engine
+from oddwatch.engine.trained import entry_for
 from oddwatch.protocol.alerts import SensorStatus
 from oddwatch.protocol.control import PART, Need
 from oddwatch.updates.bundle import Bundle, SensorEntry
@@ -19,7 +20,8 @@ def requests(engine: Engine, bundle: Bundle | None, answered: Collection[str]) -
     room = PART - 4000
     for status in engine.status():
         sensor = status.sensor
-        if need := _need(status, entries.get(sensor), from_models.get(sensor), sensor in answered):
+        entry = entries.get(entry_for(sensor, entries) or "")
+        if need := _need(status, entry, from_models.get(sensor), sensor in answered):
             # All requests share one message of limited size. Those left out are sent once these are served.
             if (room := room - 2 * len(sensor.encode()) - 20) < 0:
                 break

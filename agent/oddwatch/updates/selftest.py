@@ -7,11 +7,8 @@ import subprocess
 import sys
 import time
 
-import numpy as np
-
 from oddwatch.common.errors import OddwatchError
-from oddwatch.common.readings import Readings
-from oddwatch.detectors.models import ModelFiles, Models
+from oddwatch.detectors.models import ModelFiles, Models, steady_readings
 from oddwatch.updates.bundle import Bundle, try_models, unpack
 
 PATIENCE = 120.0  # seconds; well before the thread that waits for it counts as hung
@@ -49,12 +46,10 @@ def try_in_child(content: bytes, bundle: Bundle, running: Bundle | None = None) 
 
 
 def _check_speed(sensor: str, files: ModelFiles) -> None:
-    models, spec = Models(files), files.spec
-    times = spec.grid.period * np.arange(128, dtype=np.float64)
-    values = np.tile([scaling.centre for scaling in spec.grid.scalings], (len(times), 1))
+    models, readings = Models(files), steady_readings(files.spec)
     began = time.process_time()
-    models.score(Readings(sensor, spec.channels, times, values))
-    if (seconds := (time.process_time() - began) / values.size) > SLOWEST:
+    models.score(readings)
+    if (seconds := (time.process_time() - began) / readings.values.size) > SLOWEST:
         raise OddwatchError(f"The models for {sensor} are too slow for this device: {seconds * 1000:.0f} ms a value.")
 
 

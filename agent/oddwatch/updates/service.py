@@ -63,7 +63,7 @@ class UpdatesService(Service):
 
     def start(self) -> None:
         if self._state.bundle != self._index.active:  # the agent stopped during a swap, or rolled back as it started
-            self._swapped(set(self._bundle.trained if self._bundle else ()))
+            self._swapped({*self._bundle.trained, *self.host.engine.sensors} if self._bundle else set())
         crash_log.enable(self.host.config.state)
         self._jobs.thread.start()
 

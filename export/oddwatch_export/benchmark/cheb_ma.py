@@ -1,4 +1,4 @@
-"""`oddwatch-export benchmark cheb_ma`: the product's Cheb-MA on the 13 NAB files of the paper's Table 7."""
+"""`oddwatch-export benchmark cheb_ma`: the paper's network on the 13 NAB files of the paper's Table 7."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -12,13 +12,15 @@ from rich.progress import track
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats
-from oddwatch.detectors.cheb_ma import DISCRIMINATOR, FORECAST, GENERATOR, SMOOTHING
-from oddwatch.detectors.steps import WINDOW, Grid, Scaling, Stepper, smooth
+from oddwatch.detectors.averages import averaged
+from oddwatch.detectors.steps import WINDOW, Grid, Scaling, Stepper
+from oddwatch_export.benchmark import paper_cheb_ma as cheb_ma
 from oddwatch_export.benchmark.nab_data import NabRecording, load_nab
 from oddwatch_export.benchmark.oesnn import print_table
+from oddwatch_export.benchmark.paper_cheb_ma import DISCRIMINATOR, FORECAST, GENERATOR
 from oddwatch_export.metrics import Confusion, Mask, event_f1, nab_points, nab_score
-from oddwatch_export.networks import calibration, cheb_ma
-from oddwatch_export.networks.fit import seeded
+from oddwatch_export.networks import calibration
+from oddwatch_export.networks.descent import seeded
 
 # Identified by the label windows in the paper's Table 2, each with its training length from Table 1.
 FILES = {
@@ -39,6 +41,7 @@ RECIPES = {
     "no adversarial part": replace(FULL, adversarial=0),
     "alpha = 1": replace(FULL, alpha=1),
 }
+SMOOTHING = 0.4
 HINDSIGHT = 201  # rows; about half a label window
 
 
@@ -48,15 +51,16 @@ def errors(recording: NabRecording, recipe: cheb_ma.Recipe, seed: int) -> tuple[
     near_label = np.convolve(recording.truth, np.ones(WINDOW))[: len(rows)] > 0
     learned = ~near_label & (rows >= WINDOW) & (rows < FILES[recording.readings.sensor])
     scaling = Scaling(float(values[learned].mean()), float(values[learned].std()), patience=3, wander=0, pull=0)
-    steps = Stepper(Grid(1, 1, (scaling,))).feed(rows.astype(float), values)  # as in the paper, a row is a step
+    steps = Stepper(Grid(1, 1, (scaling,))).feed(
+        rows.astype(float), np.array(values)
+    )  # as in the paper, a row is a step
     windows = torch.from_numpy(steps.windows[:, 0])
     with seeded(seed):
         network = cheb_ma.ChebMa(recipe.order)
         cheb_ma.train(network, windows[torch.from_numpy(learned)], recipe)
     with torch.no_grad():
-        scores = network(windows).numpy().astype(float)
-    smooth(scores, steps.known.repeat(3, axis=1), SMOOTHING, np.zeros(3))
-    return np.nan_to_num(scores), learned
+        scores = network(windows).numpy() * steps.known
+    return averaged(scores, (SMOOTHING,))[..., 0], learned
 
 
 def figures(flags: Mask, recording: NabRecording) -> list[float]:

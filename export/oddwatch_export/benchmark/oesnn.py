@@ -18,10 +18,10 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats
 from oddwatch_export.benchmark.nab_data import NabRecording, load_nab
 from oddwatch_export.benchmark.paper_oesnn import Settings, new_state, score
+from oddwatch_export.benchmark.ranking import topsis, weighted_sum
+from oddwatch_export.benchmark.space import SEARCH_SETS, Space, point_of, settings_at
 from oddwatch_export.metrics import Confusion, Mask
 from oddwatch_export.tuning.colony import Map, bee_colony, random_search
-from oddwatch_export.tuning.ranking import topsis, weighted_sum
-from oddwatch_export.tuning.space import SEARCH_SETS, Space, point_of, settings_at
 
 # OeSNN-UAD as its authors ran it on NAB, with a window and an epsilon from the middle of their grid.
 AUTHORS = Settings(

@@ -1,4 +1,4 @@
-"""`oddwatch-export benchmark vae4as`: the paper's Algorithm 1, from the product's network and drift tests."""
+"""`oddwatch-export benchmark vae4as`: the paper's Algorithm 1, with the product's drift tests."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +13,14 @@ from rich.progress import track
 from oddwatch.common.readings import Floats
 from oddwatch.detectors.drift import RUN, DriftMonitor
 from oddwatch.detectors.steps import LIMIT
+from oddwatch_export.benchmark import paper_vae4as as vae4as
 from oddwatch_export.benchmark.oesnn import print_table
 from oddwatch_export.benchmark.streams import GENERATED, DriftStream, recorded
 from oddwatch_export.metrics import Confusion, Mask
-from oddwatch_export.networks import calibration, vae4as
-from oddwatch_export.networks.fit import seeded
+from oddwatch_export.networks import calibration
+from oddwatch_export.networks.descent import seeded
 
-RECIPE = vae4as.Recipe(iterations=200, batch=64)
-BETA = 0.02  # higher than on a sensor: here nothing but the KL term stops the network from copying its input
+RECIPE = vae4as.Recipe()
 PRETRAINING = 2000
 FADING = 0.99
 IN_TIME = 1000  # rows after a drift in which an alarm counts as finding it
@@ -48,12 +48,12 @@ class Model:
         self.centre, deviations = normal.mean(0), normal.std(0)
         self.spread = np.maximum(deviations, 0.1 * np.median(deviations))
         size = normal.shape[1]
-        self.network: vae4as.Vae = previous.network if previous else vae4as.Vae(size, 1, min(size, 8), beta=BETA)
+        self.network: vae4as.Vae = previous.network if previous else vae4as.Vae(size, min(size, 8))
         vectors, held_out = torch.from_numpy(self.scale(normal)).float(), torch.arange(len(normal)) % 5 == 4
         drawn = vectors[~held_out][torch.randint(int((~held_out).sum()), (RECIPE.iterations * RECIPE.batch,))]
-        vae4as.train(self.network, drawn, drawn, RECIPE)
+        vae4as.train(self.network, drawn, RECIPE)
         with torch.no_grad():
-            self.threshold = vae4as.threshold(self.network(vectors[held_out])[0])
+            self.threshold = calibration.threshold(self.network(vectors[held_out])[0].numpy())
 
     def scale(self, vectors: Floats) -> Floats:
         scaled: Floats = ((vectors - self.centre) / self.spread).clip(-LIMIT, LIMIT)
@@ -62,7 +62,7 @@ class Model:
     def judge(self, vectors: Floats) -> tuple[Mask, Floats]:
         """Which vectors are anomalous (Eq. 6), and their latent vectors."""
         with torch.no_grad():
-            losses, latents, _ = self.network(torch.from_numpy(self.scale(vectors)).float())
+            losses, latents = self.network(torch.from_numpy(self.scale(vectors)).float())
         return losses.numpy() > self.threshold, latents.numpy().astype(float)
 
 
@@ -73,7 +73,7 @@ def _monitor(model: Model, normal: Floats, anomalies: Floats, stream: DriftStrea
     recent = latents[-window:]  # an update keeps the moving window, encoded by the new model
     # A model that was rebuilt from a few rows is updated as soon as there are several times as many.
     replaced_after = len(recent) + min(stream.training_window, 4 * len(normal))
-    spec = calibration.drift_spec(latents, model.scale(anomalies), window, replaced_after, window / 2)
+    spec = calibration.drift_spec(latents, model.scale(anomalies), window, replaced_after, window / 2, RUN)
     if not variant.dd1:
         spec = replace(spec, independent=[0.0] * len(spec.independent))
     monitor = DriftMonitor(spec if variant.dd2 else replace(spec, anomalies=[]))

@@ -21,6 +21,7 @@ from oddwatch_export.workspace.options import workspace_option
 
 if TYPE_CHECKING:
     from oddwatch.common.readings import Readings
+    from oddwatch.common.rules import Rules
     from oddwatch.updates.bundle import Bundle
     from oddwatch_export.labels import Mark
     from oddwatch_export.training import Training
@@ -39,7 +40,14 @@ Examples:
 @click.option("--report", type=PATH, metavar="FILE", help="Also write a self-contained HTML report.")
 @click.option("--node", metavar="NAME", help="Instead of files, use what `pull` has fetched from this node.")
 @workspace_option
-@click.option("--as", "name", metavar="SENSOR", help="What the device calls the one sensor in the files.")
+@click.option(
+    "--as",
+    "names",
+    multiple=True,
+    metavar="SENSOR",
+    help="What the device calls the one sensor in the files. Repeat it for machines that are to share the model.",
+)
+@click.option("--twins", metavar="PATTERN", help="Train one model for all sensors whose names match, as in 'pumps/*'.")
 @labels_option
 @label_column_option
 @click.option("--from", "start", type=PATH, metavar="BUNDLE", help="Start from its settings; keep its other sensors.")
@@ -57,7 +65,8 @@ def command(
     report: Path | None,
     node: str | None,
     workspace: Path,
-    name: str | None,
+    names: tuple[str, ...],
+    twins: str | None,
     labels: Path | None,
     label_column: str | None,
     start: Path | None,
@@ -70,28 +79,33 @@ def command(
     config: Config,
     table: TableOptions,
 ) -> None:
-    """Tune the online detectors and train both networks for each sensor in FILES. It needs no labels."""
+    """Train the networks and tune all detectors for each sensor in FILES. It needs no labels."""
     if bool(files) == bool(node):
         raise click.UsageError("Give files of history, or --node NAME, but not both.")
-    if node and (name or label_column):
+    if node and (names or label_column):
         raise click.UsageError("--as and --label-column are about files, so they do not go with --node.")
+    if twins is not None and ("*" not in twins or names or update):
+        raise click.UsageError("--twins takes a pattern with a *, and goes with neither --as nor --update.")
     if report and report.resolve() == output.resolve():
         raise click.UsageError("The report and the bundle need different names.")
     _check_writable(output, "a bundle", _is_bundle)
     if report:
         _check_writable(report, "a report", lambda path: path.suffix.lower() in (".html", ".htm"))
 
+    from oddwatch.decode import settings
+    from oddwatch.engine.trained import is_named, trained_for
     from oddwatch.updates.bundle import TrainedOn, pack, read_bundle
     from oddwatch_export.label_files import read_marks
-    from oddwatch_export.training import require_trainer, train_sensor
-    from oddwatch_export.tuning.tuner import Effort
+    from oddwatch_export.training import require_trainer, train_sensor, train_twins
 
     require_trainer()
     notes: list[str] = []
+    rules = settings.rules(config.sensors, config.sensitivity)
     if node:
-        histories, marks, earlier = _from_workspace(workspace, node)
+        histories, marks, earlier, pulled = _from_workspace(workspace, node)
+        rules = pulled or rules
     else:
-        (histories, marks), earlier = _from_files(files, name, label_column, config, table, notes), None
+        (histories, marks), earlier = _from_files(files, names, label_column, config, table, notes), None
     marks += read_marks(labels, histories, table, notes) if labels else []
     for note in notes:
         click.echo(printable(f"Note: {note}"), err=True)
@@ -100,20 +114,32 @@ def command(
         raise click.UsageError("--update needs an earlier bundle. Give --from BUNDLE.")
     trained, trained_on = (dict(earlier.trained), earlier.trained_on) if earlier else ({}, {})
 
-    alone = len(histories) == 1  # one sensor uses the cores for the colony's threads instead
-    effort = Effort(evaluations, threads=(jobs or os.cpu_count() or 1) if alone else 1)
-    train = functools.partial(
-        train_sensor, request="update" if update else None, seed=seed, effort=effort, folds=folds or 0
-    )
-    work = {
-        one.sensor: functools.partial(train, one, [m for m in marks if m.sensor == one.sensor], trained.get(one.sensor))
-        for one in histories
-    }
-    outcomes = _run(Executor(scheduler, 0 if alone or jobs == 1 else jobs), work)
+    outcomes: dict[str, Training | OddwatchError]
+    if twins:
+        if node and not (histories := [one for one in histories if is_named(one.sensor, twins)]):
+            raise OddwatchError(f"No sensor of {node} matches {twins!r}.")
+        pooled, training = train_twins(twins, histories, marks, seed, rules=rules)
+        for sensor in [sensor for sensor in trained if is_named(sensor, twins)]:  # their own would come first
+            del trained[sensor]
+        latest = max(one.times[-1] for one in histories)
+        histories, outcomes = [replace(pooled, times=pooled.times - (pooled.times[-1] - latest))], {twins: training}
+    else:
+        request = "update" if update else None
+        train = functools.partial(
+            train_sensor, request=request, seed=seed, rules=rules, evaluations=evaluations, folds=folds or 0
+        )
+        work = {
+            one.sensor: functools.partial(
+                train, one, [mark for mark in marks if mark.sensor == one.sensor], trained_for(one.sensor, trained)
+            )
+            for one in histories
+        }
+        outcomes = _run(Executor(scheduler, 0 if len(histories) == 1 or jobs == 1 else jobs), work)
 
     done = [(one, outcome) for one in histories if not isinstance(outcome := outcomes[one.sensor], OddwatchError)]
     for history, training in done:
-        trained[history.sensor], trained_on[history.sensor] = training.trained, TrainedOn.of(history)
+        for sensor in names or [history.sensor]:
+            trained[sensor], trained_on[sensor] = training.trained, TrainedOn.of(history)
         span = duration(history.times[-1] - history.times[0])
         click.echo(printable(f"{history.sensor}: {len(history):,} readings over {span}"))
         for note in training.notes:
@@ -157,7 +183,7 @@ def _write(path: Path, content: bytes) -> None:
 
 def _from_files(
     files: tuple[Path, ...],
-    name: str | None,
+    names: tuple[str, ...],
     label_column: str | None,
     config: Config,
     table: TableOptions,
@@ -167,14 +193,17 @@ def _from_files(
     from oddwatch_export.labels import Mark
 
     histories, marks = read_labelled(files, table, config.sensors, label_column, notes)
-    if not name:
+    if not names:
         return histories, marks
     if len(histories) > 1:
-        raise OddwatchError(f"--as names one sensor, and these files hold {len(histories)}. Train them one at a time.")
+        raise OddwatchError(
+            f"--as names one sensor, and these files hold {len(histories)}. Leave it out, or give --twins."
+        )
+    name = names[0]
     return [replace(histories[0], sensor=name)], [Mark(name, mark.start, mark.end, mark.verdict) for mark in marks]
 
 
-def _from_workspace(folder: Path, node: str) -> tuple[list["Readings"], list["Mark"], "Bundle | None"]:
+def _from_workspace(folder: Path, node: str) -> tuple[list["Readings"], list["Mark"], "Bundle | None", "Rules | None"]:
     from oddwatch_export.fleet.candidates import deployed_on
     from oddwatch_export.training import MOST_VALUES
     from oddwatch_export.workspace.workspace import Workspace
@@ -188,7 +217,7 @@ def _from_workspace(folder: Path, node: str) -> tuple[list["Readings"], list["Ma
         )
     histories = [workspace.history(node, sensor, most_values=MOST_VALUES) for sensor in sensors]
     marks = [mark for sensor in sensors for mark in workspace.marks(node, sensor)]
-    return histories, marks, deployed_on(workspace, node)
+    return histories, marks, deployed_on(workspace, node), workspace.rules(node)
 
 
 def _run(executor: Executor, work: Mapping[str, Callable[..., "Training"]]) -> "dict[str, Training | OddwatchError]":

@@ -10,7 +10,8 @@ import numpy as np
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Readings
-from oddwatch.engine import Trained
+from oddwatch.common.rules import Rules
+from oddwatch.engine.trained import Trained, entry_for
 from oddwatch.protocol.control import Need
 from oddwatch.updates.bundle import Bundle, TrainedOn, pack
 from oddwatch_export.executor import Executor, contained
@@ -98,7 +99,7 @@ def propose(
                 except Exception as error:
                     settle(node, sensor, contained(error))
                     continue
-                arguments = history, marks, *_part_of(proposal.deployed, sensor), need, seed
+                arguments = history, marks, *_part_of(proposal.deployed, sensor), need, workspace.rules(node), seed
                 yield (node, sensor), functools.partial(train_candidate, *arguments)
 
     for (node, sensor), outcome in executor.run(jobs(), progress, cancel):
@@ -124,6 +125,7 @@ def train_candidate(
     deployed: Trained | None,
     deployed_on: TrainedOn | None,
     need: Need | None,
+    rules: Rules | None,
     seed: int,
     progress: Progress,
 ) -> Candidate:
@@ -135,12 +137,12 @@ def train_candidate(
     def report(stage: str, share: float) -> None:
         progress(stage if share < 1 else "comparing", 0.85 * share)
 
-    training = train_sensor(history[: rows.stop], [*outdated, *marks], deployed, request, seed, report)
-    trained_on = TrainedOn.of(history[rows])
+    training = train_sensor(history, [*outdated, *marks], deployed, request, seed, report, rules=rules, rows=rows.stop)
+    kept = deployed and deployed.models and deployed.models is training.trained.models
+    trained_on = deployed_on if kept and deployed_on else TrainedOn.of(history[rows])
     # A seed that training did not use, so that the injected faults are new to the candidate.
-    verdict = compare(
-        deployed or Trained(), training.trained, history, marks, trained_on.end, stale=need == "drift", seed=seed + 100
-    )
+    until = float(history.times[rows.stop - 1])
+    verdict = compare(deployed or Trained(), training.trained, history, marks, until, rules=rules, seed=seed + 100)
     progress("done", 1.0)
     return Candidate(training.trained, trained_on, training.notes, verdict)
 
@@ -157,7 +159,12 @@ def gate_bundle(workspace: Workspace, node: str, bundle: Bundle) -> dict[str, Ve
         history = workspace.history(node, sensor, most_values=MOST_VALUES)
         try:
             verdicts[sensor] = compare(
-                old or Trained(), new or Trained(), history, workspace.marks(node, sensor), until
+                old or Trained(),
+                new or Trained(),
+                history,
+                workspace.marks(node, sensor),
+                until,
+                rules=workspace.rules(node),
             )
         except TooLittleHistory as error:
             verdicts[sensor] = error
@@ -165,7 +172,8 @@ def gate_bundle(workspace: Workspace, node: str, bundle: Bundle) -> dict[str, Ve
 
 
 def _part_of(bundle: Bundle | None, sensor: str) -> tuple[Trained | None, TrainedOn | None]:
-    return (bundle.trained.get(sensor), bundle.trained_on.get(sensor)) if bundle else (None, None)
+    entry = entry_for(sensor, bundle.trained) if bundle else None
+    return (bundle.trained[entry], bundle.trained_on.get(entry)) if bundle and entry else (None, None)
 
 
 def _training_rows(history: Readings, marks: Sequence[Mark], deployed_on: TrainedOn | None, drift: bool) -> slice:

@@ -57,6 +57,8 @@ def pull(
             alerts = list(_each(node, page.alerts, msgspec.json.Decoder(Alert).decode))
             feedback = list(_each(node, page.feedback, msgspec.json.Decoder(Answered).decode))
             workspace.add(node, history, alerts, feedback, page.cursor)
+            if page.rules:
+                workspace.record_rules(node, page.rules)
             pulled.readings += sum(map(len, history))
             pulled.values += sum(readings.values.size for readings in history)
             pulled.alerts += len(alerts)

@@ -1,145 +1,75 @@
-"""Cheb-MA: Chebyshev graph convolutions that forecast, and an adversarial pair on their features."""
+"""Cheb-MA for a sensor: a Chebyshev graph convolution over its channels foretells the end of each one's window.
 
-from dataclasses import dataclass
+The nodes are the channels, and an edge weighs as much as two of them move together.
+"""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, l1_loss, smooth_l1_loss
 
+from oddwatch.common.readings import Floats
+from oddwatch.detectors.runtime import Singles
 from oddwatch.detectors.steps import WINDOW
+from oddwatch_export.networks import readout
+from oddwatch_export.networks.descent import descend, weight, zeros
 
-NODES = 10
-FRAME = WINDOW - NODES  # steps in one node
-FEATURES = NODES * FRAME // 2
-FLAT = 1e-3  # added to each frame's sum of squares: a flat frame correlates with nothing
-
-
-@dataclass(frozen=True)
-class Recipe:
-    iterations: int = 300
-    batch: int = 64
-    learning_rate: float = 0.01
-    order: int = 2  # K: Chebyshev terms; 1 ignores the graph
-    alpha: float = 0.9  # the discriminator's target for real windows
-    adversarial: float = 0.02  # weight of fooling the discriminator, beside reconstruction; 0 leaves it out
-
-
-def laplacian(frames: Tensor) -> Tensor:
-    """Eq. 12 for the frames' correlation graph, with L normalised and lambda_max at its bound of 2."""
-    centred = frames - frames.mean(2, keepdim=True)
-    unit = centred / ((centred * centred).sum(2, keepdim=True) + FLAT).sqrt()
-    adjacency = (unit @ unit.mT).abs().sigmoid()
-    root_degree = adjacency.sum(2, keepdim=True).sqrt()
-    return -adjacency / (root_degree @ root_degree.mT)
-
-
-class ChebyshevLayer(nn.Module):
-    def __init__(self, inputs: int, outputs: int, order: int) -> None:
-        super().__init__()
-        self.order = order
-        self.weights = nn.Linear(order * inputs, outputs)
-        self.norm = nn.BatchNorm1d(outputs)
-
-    def forward(self, nodes: Tensor, graph: Tensor) -> Tensor:
-        terms = [nodes]
-        for k in range(1, self.order):  # Eq. 15
-            terms.append(graph @ nodes if k == 1 else 2 * graph @ terms[-1] - terms[-2])
-        mixed = self.weights(torch.cat(terms, 2).flatten(0, 1))
-        return torch.unflatten(self.norm(mixed.relu()), 0, (-1, NODES))
+AHEAD = 6  # steps that are foretold
+PAST = WINDOW - AHEAD
+HIDDEN = 64
+FEATURES = 2 * PAST + HIDDEN
+BATCH = 512  # windows of one channel
 
 
 class ChebMa(nn.Module):
-    """Takes scaled windows [batch, WINDOW]: all but the last step form the nodes, and the last is forecast."""
+    laplacian: Tensor
+    gains: Tensor
 
-    def __init__(self, order: int = Recipe.order) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(ChebyshevLayer(FRAME, size, order) for size in (FRAME, FRAME, FRAME // 2))
-        self.forecaster = nn.Linear(FEATURES, 1)
-        # Table 4. Paddings of 2, 1 and 1 with kernels of 4 give 19, 20 and 21 steps; the last is dropped.
-        self.generator = nn.Sequential(
-            nn.Linear(FEATURES, FRAME),
-            nn.LeakyReLU(0.1),
-            nn.Unflatten(1, (1, FRAME)),
-            nn.ConvTranspose1d(1, 8, 4, padding=1),
-            nn.LeakyReLU(0.1),
-            nn.ConvTranspose1d(8, 8, 4, padding=2),
-            nn.LeakyReLU(0.1),
-            nn.ConvTranspose1d(8, 1, 4, padding=1),
-            nn.Flatten(),
-        )
-        # Table 5, with the strides that its output sizes imply.
-        self.discriminator = nn.Sequential(
-            nn.Unflatten(1, (1, FRAME)),
-            *_judging(nn.Conv1d(1, 4, 4, padding=2)),
-            *_judging(nn.Conv1d(4, 4, 4, stride=2, padding=1)),
-            *_judging(nn.Conv1d(4, 4, 4, stride=2, padding=1)),
-            nn.Flatten(),
-            nn.Linear(FRAME, 1),
-        )
+        self.register_buffer("laplacian", torch.zeros(channels, channels))
+        self.register_buffer("gains", torch.ones(channels, 1))  # bring each channel's movements to one size
+        self.convolution, self.node_bias = weight(2 * PAST, HIDDEN), nn.Parameter(torch.randn(channels, HIDDEN) / 2)
+        self.forecaster, self.bias = zeros(channels, FEATURES, AHEAD), zeros(channels, 1, AHEAD)
 
-    def imagine(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """The forecast of the last step, and the generator's version of the frame that ends with it."""
-        nodes = windows[:, torch.arange(NODES)[:, None] + torch.arange(FRAME)]
-        graph = laplacian(nodes)
-        for layer in self.layers:
-            nodes = layer(nodes, graph)
-        features = nodes.flatten(1)
-        return self.forecaster(features)[:, 0], self.generator(features)[:, :FRAME]
+    def read(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """The features of windows [step, channel, WINDOW], and what they are to foretell, both by channel first."""
+        moves = (windows - windows[..., :PAST].mean(2, keepdim=True)) * self.gains
+        past = moves[..., :PAST]
+        terms = torch.cat([past, self.laplacian @ past], 2)  # Eq. 15 with K = 2
+        hidden = (terms @ self.convolution + self.node_bias).relu()
+        return torch.cat([terms, hidden], 2).transpose(0, 1), moves[..., PAST:].transpose(0, 1)
 
     def forward(self, windows: Tensor) -> Tensor:
-        """[batch, 3]: the forecast's error, the generator's error, and the discriminator's doubt of the window."""
-        forecast, generated = self.imagine(windows)
-        real = windows[:, -FRAME:]
-        doubt = (-self.discriminator(real)[:, 0]).sigmoid()
-        return torch.stack([(forecast - windows[:, -1]).abs(), (generated - real).abs().mean(1), doubt], 1)
+        """The mean error of each forecast: [step, channel, 1]."""
+        features, ahead = self.read(windows)
+        return (ahead - features @ self.forecaster - self.bias).abs().mean(2, keepdim=True).transpose(0, 1)
 
 
-def discriminator_loss(real: Tensor, fake: Tensor, alpha: float) -> Tensor:
-    """Algorithm 1's modified loss, from logits."""
-    on_real = binary_cross_entropy_with_logits(real, torch.full_like(real, alpha))
-    return on_real + binary_cross_entropy_with_logits(fake, torch.zeros_like(fake))
+def connect(network: ChebMa, windows: Singles) -> None:
+    """Set the graph. It is Eq. 12 with lambda_max at its bound of 2, on correlations that keep their signs."""
+    moves = windows - windows[..., :PAST].mean(2, keepdims=True)
+    sizes = np.sqrt(np.square(moves).mean((0, 2))) + 1e-3
+    unit = moves[..., PAST] / (np.linalg.norm(moves[..., PAST], axis=0) + 1e-9)
+    adjacency = (unit.T @ unit) ** 3 * (1 - np.eye(len(sizes)))  # cubed, so that weak ties drop out
+    root_degree = np.sqrt(abs(adjacency).sum(1) + 0.01)
+    network.laplacian[:] = torch.from_numpy(-adjacency / np.outer(root_degree, root_degree))
+    network.gains[:, 0] = torch.from_numpy(1 / sizes)
 
 
-def train(network: ChebMa, windows: Tensor, recipe: Recipe) -> dict[str, list[float]]:
-    """Train on from the present weights. Returns each iteration's losses."""
-    judge = list(network.discriminator.parameters())
-    makers = [weight for name, weight in network.named_parameters() if not name.startswith("discriminator")]
-    optimiser = torch.optim.Adam(network.parameters(), recipe.learning_rate, fused=True)
-    curves: dict[str, list[float]] = {}
-    network.train()
-    for done in range(recipe.iterations):
-        optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(1, 2 * (1 - done / recipe.iterations))
-        optimiser.zero_grad()
-        batch = windows[torch.randint(len(windows), (recipe.batch,))]
-        forecast, generated = network.imagine(batch)
-        real = batch[:, -FRAME:]
-        losses = {"forecast": smooth_l1_loss(forecast, batch[:, -1], beta=0.1), "generator": l1_loss(generated, real)}
-        if recipe.adversarial:
-            on_real, on_fake = network.discriminator(torch.cat([real, generated])).chunk(2)
-            losses["discriminator"] = discriminator_loss(on_real, on_fake, recipe.alpha)
-            torch.autograd.backward(losses["discriminator"], inputs=judge, retain_graph=True)
-            fooling = binary_cross_entropy_with_logits(on_fake, torch.ones_like(on_fake))
-            losses["generator"] = losses["generator"] + recipe.adversarial * fooling
-        torch.autograd.backward(losses["forecast"] + losses["generator"], inputs=makers)
-        optimiser.step()
-        for name, loss in losses.items():
-            curves.setdefault(name, []).append(loss.item())
-    network.eval()
-    return curves
+def train(network: ChebMa, windows: Singles) -> list[float]:
+    return descend(network, windows, max(BATCH // max(windows.shape[1], 4), 16), lambda batch: network(batch).mean())
 
 
-def cross_validate(windows: Tensor, folds: int, recipe: Recipe) -> list[float]:
-    """The mean forecast error on each of `folds` consecutive stretches, from a network trained on the others."""
-    errors = []
-    for fold in torch.arange(len(windows)).tensor_split(folds):
-        # Windows overlap, so those next to the fold would leak it.
-        rest = torch.cat([windows[: max(int(fold[0]) - WINDOW, 0)], windows[int(fold[-1]) + WINDOW :]])
-        network = ChebMa(recipe.order)
-        train(network, rest, recipe)
-        with torch.no_grad():
-            errors.append(float(network(windows[fold])[:, 0].mean()))
-    return errors
-
-
-def _judging(convolution: nn.Conv1d) -> tuple[nn.Module, ...]:
-    return convolution, nn.LeakyReLU(0.1), nn.Dropout(0.3)
+@torch.no_grad()
+def solve(network: ChebMa, windows: Singles, folds: int = readout.FOLDS) -> tuple[Floats, Floats]:
+    """Solve the forecaster. Gives its held-out errors [step, channel], and each channel's as a share of the error of
+    the better of two plain forecasts: the last step, and the mean."""
+    errors, plain = [], []
+    for channel, (features, ahead) in enumerate(zip(*network.read(torch.from_numpy(windows)), strict=True)):
+        known, targets = np.column_stack([features.numpy(), np.ones(len(windows))]), ahead.numpy().astype(float)
+        solved = readout.solve(known, targets, folds)
+        weights = torch.from_numpy(solved.weights)
+        network.forecaster[channel], network.bias[channel] = weights[:-1], weights[-1]
+        errors.append(abs(solved.errors).mean(1))
+        plain.append(min(abs(targets).mean(), abs(targets - known[:, [PAST - 1]]).mean()))
+    return np.column_stack(errors), (np.mean(errors, 1) + 1e-6) / (np.array(plain) + 1e-6)

@@ -1,35 +1,43 @@
-"""From one sensor's history to the two models that its device runs."""
+"""From one sensor's history to the networks that its device runs."""
 
 import math
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from oddwatch.common.readings import Floats, Readings
-from oddwatch.detectors import cheb_ma as device_cheb_ma
-from oddwatch.detectors import vae4as as device_vae4as
-from oddwatch.detectors.models import ModelFiles, ModelSpec
-from oddwatch.detectors.runtime import Graph, Singles
+from oddwatch.common.text import duration
+from oddwatch.detectors.cheb_ma import ChebMaSpec
+from oddwatch.detectors.models import ModelFiles, ModelSpec, weights_of
+from oddwatch.detectors.runtime import Singles
 from oddwatch.detectors.signal import DAY
-from oddwatch.detectors.steps import WINDOW, Grid, Stepper, Steps, smooth
-from oddwatch.detectors.vae4as import CLOCK, FEATURES, features, vectors
-from oddwatch_export.networks import calibration, cheb_ma, faults, graphs, vae4as
-from oddwatch_export.networks.grid import fit_grid, why_left_out, why_patchy
+from oddwatch.detectors.steps import WINDOW, Grid
+from oddwatch.detectors.vae4as import CLOCK, SPANS, Vae4asSpec, at_times, vectors
+from oddwatch_export.networks import calibration, cheb_ma, graphs, readout, vae4as
+from oddwatch_export.networks.descent import go_on_from, seeded
+from oddwatch_export.networks.grid import (
+    finest_step,
+    fit_grid,
+    following,
+    standing,
+    whole_steps,
+    why_left_out,
+    why_patchy,
+)
 
-FEWEST_WINDOWS = 120
+FEWEST_STEPS = 120
 DRIFT_SAMPLES = 200
 MOST_INDEPENDENT = 20  # N_eff. DD1 runs for ever and weeks differ, so a request needs a KS distance of 0.42
 DAYS_FOR_CLOCK = 6.5  # with less, the weekend may be unseen
 CLOCK_DOUBT = 1800  # seconds; a week has too few days to learn the time of day more finely
 
-Progress = Callable[[float], None]
-
-_torch_in_use = threading.Lock()
+LENGTHS = (1, 2, 4, 8, 16, 32, 64)  # readings in the steps that Cheb-MA tries
+TRIED_WINDOWS, LEARNED_WINDOWS = 8_000, 100_000  # of single channels
+SKILL = 0.7  # Cheb-MA has a say only where its error is under this share of a plain forecast's
+STRIDE = 3
+FORECAST_SPANS = (1, 3)  # scored windows in the averages of its errors
 
 
 @dataclass
@@ -39,152 +47,153 @@ class Fitted:
     notes: list[str] = field(default_factory=list)  # for the user
 
 
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """torch's generator and thread count are global. One thread is the fastest for networks this small."""
-    with _torch_in_use, torch.random.fork_rng(devices=[]):
-        torch.set_num_threads(1)
-        torch.manual_seed(seed)
-        yield
-
-
 def fit_models(
     history: Readings,
     *,
     anomalies: Sequence[Readings] = (),
     previous: ModelFiles | None = None,
     seed: int = 0,
-    progress: Progress | None = None,
+    progress: Callable[[float], None] = lambda share: None,
     folds: int = 0,
 ) -> Fitted:
-    """Train both networks on healthy history.
+    """Train the networks on healthy history.
 
     `anomalies` are confirmed incidents, for the drift test. With `previous` this is an update, which goes on from
     those weights; without, a rebuild. `folds` adds a cross-validation of Cheb-MA to the notes.
     """
-    report = progress or (lambda _: None)
     left_out = why_left_out(history)
     history = _without(history, left_out)
     if len(history.channels) > 1:
         left_out |= why_patchy(history, fit_grid(history))
         history = _without(history, left_out)
     fitted = Fitted(notes=[f"The networks leave out {name}: {why}." for name, why in left_out.items()])
-    channels = history.channels
-    if previous and previous.spec.channels != channels:
-        previous = None
-    grid = fit_grid(history) if channels else None
-    steps = Stepper(grid).feed(history.times, history.values) if grid else None
-    windows = int(steps.known.all(1).sum()) if steps else 0
-    if grid is None or steps is None or windows < FEWEST_WINDOWS:
+    steps = len(whole_steps(history, fit_grid(history))) if history.channels else 0
+    if steps < FEWEST_STEPS:
         fitted.notes.append(
-            f"VAE4AS and Cheb-MA are left out: they need {FEWEST_WINDOWS} windows of {WINDOW} steps in which "
-            f"the channels vary and have no gap, and the history has {windows}. Train again when there is more."
+            f"VAE4AS and Cheb-MA are left out: they need {FEWEST_STEPS} windows of {WINDOW} steps in which "
+            f"the channels vary and have no gap, and the history has {steps}. Train again when there is more."
         )
         return fitted
 
+    trainer = _Trainer(history, previous if previous and previous.spec.channels == history.channels else None, fitted)
     with seeded(seed):
-        vae_spec, vae_files = _fit_vae4as(steps, grid, _features(anomalies, channels, grid), previous, seed, fitted)
-        report(0.4)
-        cheb_spec, cheb_files = _fit_cheb_ma(steps, grid, previous, folds, fitted)
-        report(1.0)
-    fitted.models = ModelFiles(ModelSpec(channels, grid, vae_spec, cheb_spec), vae_files | cheb_files)
+        vae = trainer.fit_vae4as(anomalies, np.random.default_rng(seed))
+        progress(0.5)
+        forecaster = trainer.fit_cheb_ma(folds)
+        progress(1.0)
+    if vae or forecaster:
+        fitted.models = ModelFiles(ModelSpec(history.channels, trainer.grid, vae, forecaster), trainer.files)
     return fitted
 
 
-def _fit_vae4as(
-    steps: Steps, grid: Grid, anomalies: Singles, previous: ModelFiles | None, seed: int, fitted: Fitted
-) -> tuple[device_vae4as.Vae4asSpec, dict[str, bytes]]:
-    whole, rng, recipe = steps.known.all(1), np.random.default_rng(seed), vae4as.Recipe()
-    summary, times = features(steps.windows[whole]), steps.times[whole]
-    count, channels, _ = summary.shape
-    daily = bool(np.ptp(times) >= DAYS_FOR_CLOCK * DAY and count * grid.period >= DAYS_FOR_CLOCK * DAY / 2)
+class _Trainer:
+    def __init__(self, history: Readings, previous: ModelFiles | None, fitted: Fitted) -> None:
+        self._history, self._previous, self._fitted = history, previous, fitted
+        self.grid = fit_grid(history)
+        self.files: dict[str, bytes] = {}
 
-    def inputs(summary: Singles, times: Floats) -> torch.Tensor:
-        return torch.from_numpy(vectors(summary, times, daily))
+    def fit_vae4as(self, anomalies: Sequence[Readings], rng: np.random.Generator) -> Vae4asSpec | None:
+        history, channels = self._history, len(self._history.channels)
+        if channels < 2:
+            self._fitted.notes.append("VAE4AS is left out: it compares channels, and there is one.")
+            return None
+        steps = whole_steps(history, standing(self.grid))
+        if len(steps) < (fewest := calibration.SHORT):
+            self._fitted.notes.append(f"VAE4AS is left out: it needs {fewest} steps, and the history has {len(steps)}.")
+            return None
+        self.grid = following(self.grid, vae4as.linear_errors(vectors(steps, 1, False)))
+        steps = whole_steps(history, self.grid)
+        healthy = vectors(steps, 1, False)
+        timed = at_times(healthy, steps.times + rng.uniform(-CLOCK_DOUBT, CLOCK_DOUBT, len(steps)))
+        days = min(np.ptp(steps.times), 2 * len(steps) * self.grid.period) / DAY
+        daily = bool(days >= DAYS_FOR_CLOCK and vae4as.needs_clock(timed))
+        healthy = timed if daily else healthy
 
-    network = vae4as.Vae(channels, FEATURES, latent=min(channels + 1, 8), context=CLOCK)
-    if previous:
-        graphs.load_weights(network, previous.files["vae4as.onnx"])
-    drawn = rng.choice(np.flatnonzero(_learned(count)), recipe.iterations * recipe.batch)
-    clock = times[drawn] + rng.uniform(-CLOCK_DOUBT, CLOCK_DOUBT, len(drawn))
-    shown = inputs(faults.break_one_channel(summary[drawn], rng), clock)
-    fitted.curves["vae4as"] = vae4as.train(network, shown, inputs(summary[drawn], clock), recipe)
+        network = vae4as.Vae(channels)
+        if self._previous:
+            go_on_from(network, weights_of(self._previous, "vae4as"))
+        self._fitted.curves["vae4as"] = vae4as.train(network, healthy)
+        peaks = calibration.peaks(vae4as.solve(network, healthy), SPANS, lasting=True)
+        with torch.no_grad():
+            losses, latents, errors = (output.numpy().astype(float) for output in network(torch.from_numpy(healthy)))
+        self.files |= graphs.files("vae4as", network, healthy)
+        self._fitted.notes.append(f"VAE4AS compares {channels} channels, in steps of {duration(self.grid.period)}.")
 
-    healthy = inputs(summary, times)
-    with torch.no_grad():
-        network.tolerance.copy_(torch.from_numpy(_tolerance(network, healthy)))
-        losses, latents, errors = network(healthy)
-
-    if len(anomalies) < WINDOW:
-        anomalies = faults.gross_faults(summary, rng)
-    spacing, window = _drift_window(count, grid.period)
-    reference = anomalies.reshape(len(anomalies), -1).astype(float)
-    watched = torch.cat([latents, errors], 1)[::spacing].numpy().astype(float)
-    drift = calibration.drift_spec(watched, reference, window, count // spacing, MOST_INDEPENDENT)
-    peaks = calibration.caution(grid, count).tolist()
-    spec = device_vae4as.Vae4asSpec(peaks, daily, vae4as.threshold(losses), spacing, drift)
-    return spec, graphs.export("vae4as", network, _examples(healthy), ["loss", "latent", "errors"])
-
-
-def _tolerance(network: vae4as.Vae, healthy: torch.Tensor) -> Floats:
-    """For each channel and feature: how far off the network is on healthy history, even if that channel is hidden.
-
-    So the tolerance is tight only where the other channels or the clock pin a channel down. Where they do not, the
-    network can still copy what it has seen, and its errors on history would promise far too much.
-    """
-    peaks = []
-    for channel in range(network.shape[0]):
-        hidden = healthy.clone()
-        hidden[:, channel * FEATURES : (channel + 1) * FEATURES] = torch.from_numpy(faults.HIDDEN)
-        residuals = [network.residuals(healthy, network.encode(shown)[0])[:, channel] for shown in (healthy, hidden)]
-        errors = torch.cat(residuals, 1).abs().numpy().astype(float)
-        smooth(errors, np.ones(errors.shape, bool), device_vae4as.SMOOTHING, np.zeros(errors.shape[1]))
-        peaks.append(calibration.peak(errors).reshape(2, FEATURES).max(0))
-    return np.array(peaks)
-
-
-def _fit_cheb_ma(
-    steps: Steps, grid: Grid, previous: ModelFiles | None, folds: int, fitted: Fitted
-) -> tuple[device_cheb_ma.ChebMaSpec, dict[str, bytes]]:
-    learned = _learned(len(steps.rows))
-    windows = torch.from_numpy(steps.windows[steps.known & learned[:, None]])
-    network = cheb_ma.ChebMa()
-    if previous:
-        graphs.load_weights(network, previous.files["cheb_ma.onnx"])
-    curves = cheb_ma.train(network, windows, cheb_ma.Recipe())
-    fitted.curves |= {f"cheb_ma {name}": curve for name, curve in curves.items()}
-    if folds:
-        errors = cheb_ma.cross_validate(windows, folds, cheb_ma.Recipe())
-        fitted.notes.append(
-            f"Cheb-MA's forecast error over {folds} folds: {min(errors):.2f} to {max(errors):.2f} spreads."
+        spacing, window = _drift_window(len(steps), self.grid.period)
+        watched, reference = np.hstack([latents, errors])[::spacing], self._anomalous(anomalies, healthy, rng)
+        return Vae4asSpec(
+            peaks=_listed(peaks),
+            rates=tuple(1 / span for span in SPANS),
+            slack=1.0,
+            latest=1,
+            daily=daily,
+            threshold=calibration.threshold(losses),
+            spacing=spacing,
+            drift=calibration.drift_spec(watched, reference, window, len(steps) // spacing, MOST_INDEPENDENT),
         )
-    files = graphs.export("cheb_ma", network, _examples(windows), ["scores"])
 
-    graph = Graph("cheb_ma", files["cheb_ma.onnx"])
-    scored = steps.windows[:: device_cheb_ma.STRIDE]
-    scores = np.concatenate(
-        [device_cheb_ma.errors(graph, part) for part in np.array_split(scored, len(scored) // 256 + 1)]
-    )
-    smooth(scores, steps.known[:: device_cheb_ma.STRIDE].copy(), device_cheb_ma.SMOOTHING, np.zeros(scores.shape[1:]))
-    peaks = calibration.peak(scores) * calibration.caution(grid, len(steps.rows))
-    return device_cheb_ma.ChebMaSpec(peaks.tolist()), files
+    def _anomalous(self, anomalies: Sequence[Readings], healthy: Singles, rng: np.random.Generator) -> Floats:
+        """The vectors of confirmed incidents or, with too few, of healthy steps with one channel thrown far out."""
+        names = self._history.channels
+        found = [vectors(whole_steps(one.with_channels(names), self.grid), 1, False) for one in anomalies]
+        if sum(map(len, found)) < WINDOW:
+            chosen = np.eye(len(names))[rng.integers(len(names), size=len(healthy))]
+            thrown = np.kron(chosen, [1.0, 1.0, 0.0])  # both of its levels, and not its roughness
+            return np.add(healthy[:, :-CLOCK], thrown * rng.normal(0, 8, (len(healthy), 1)), dtype=float)
+        return np.concatenate(found)[:, :-CLOCK].astype(float)
+
+    def fit_cheb_ma(self, folds: int) -> ChebMaSpec | None:
+        names = self._history.channels
+        grid = self._best_grid()
+        windows = self._windows(grid, LEARNED_WINDOWS)
+        network = cheb_ma.ChebMa(len(names))
+        if self._previous:
+            go_on_from(network, weights_of(self._previous, "cheb_ma"))
+        cheb_ma.connect(network, windows)
+        self._fitted.curves["cheb_ma"] = cheb_ma.train(network, windows)
+        errors, shares = cheb_ma.solve(network, windows, folds or readout.FOLDS)
+        if folds:
+            means = [part.mean() for part in np.array_split(errors, folds)]
+            self._fitted.notes.append(
+                f"Cheb-MA's forecast error over {folds} folds: {min(means):.2f} to {max(means):.2f} spreads."
+            )
+        if not (skilled := shares < SKILL).any():
+            self._fitted.notes.append("Cheb-MA is left out: it foretells no channel better than a plain guess does.")
+            return None
+        self.files |= graphs.files("cheb_ma", network, windows)
+        foretold = ", ".join(name for name, chosen in zip(names, skilled, strict=True) if chosen)
+        self._fitted.notes.append(f"Cheb-MA foretells {foretold}, in steps of {duration(grid.period)}.")
+        peaks = np.max([calibration.peaks(errors[first:], FORECAST_SPANS, STRIDE) for first in range(STRIDE)], axis=0)
+        rates = tuple(1 / span for span in FORECAST_SPANS)
+        listed = _listed(np.where(skilled, peaks, np.nan))
+        return ChebMaSpec(peaks=listed, rates=rates, slack=1.0, grid=grid, stride=STRIDE, column=0)
+
+    def _best_grid(self) -> Grid:
+        """The steps at which an untrained network gains most over a plain forecast."""
+        finest = finest_step(self._history)
+        merits: dict[Grid, float] = {}
+        network = cheb_ma.ChebMa(len(self._history.channels))
+        for length in LENGTHS:
+            grid = fit_grid(self._history, length * finest)
+            windows = self._windows(grid, LEARNED_WINDOWS)
+            if len(windows) < calibration.SHORT:
+                continue
+            windows = windows[:: windows[..., 0].size // max(TRIED_WINDOWS, 1000 * windows.shape[1]) + 1]
+            cheb_ma.connect(network, windows)
+            merits[grid] = np.log(np.minimum(cheb_ma.solve(network, windows)[1], 1)).sum()
+        return min(merits, key=merits.__getitem__, default=self.grid)
+
+    def _windows(self, grid: Grid, most: int) -> Singles:
+        steps = max(most // len(self._history.channels), 3000)
+        return whole_steps(self._history, grid, steps).windows
 
 
 def _without(history: Readings, left_out: dict[str, str]) -> Readings:
     return history.with_channels(tuple(name for name in history.channels if name not in left_out))
 
 
-def _learned(count: int) -> NDArray[np.bool_]:
-    """Two tenths are held out, so that the calibration includes errors on data that the networks never saw."""
-    return np.isin(np.arange(count) * 10 // count, (4, 9), invert=True)
-
-
-def _features(stretches: Sequence[Readings], channels: tuple[str, ...], grid: Grid) -> Singles:
-    found = [np.empty((0, len(channels), FEATURES), np.float32)]
-    for stretch in stretches:
-        steps = Stepper(grid).feed(stretch.times, stretch.with_channels(channels).values)
-        found.append(features(steps.windows[steps.known.all(1)]))
-    return np.concatenate(found)
+def _listed(peaks: Floats) -> list[float | None]:
+    return [None if math.isnan(peak) else float(f"{peak:.4g}") for peak in peaks.ravel().tolist()]
 
 
 def _drift_window(steps: int, period: float) -> tuple[int, int]:
@@ -194,7 +203,3 @@ def _drift_window(steps: int, period: float) -> tuple[int, int]:
         seconds = min(seconds // DAY, 7) * DAY
     spacing = math.ceil(seconds / period / DRIFT_SAMPLES)
     return spacing, max(round(seconds / period / spacing), WINDOW)
-
-
-def _examples(inputs: torch.Tensor) -> torch.Tensor:
-    return inputs[torch.linspace(0, len(inputs) - 1, 4).long()]

@@ -3,15 +3,19 @@
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from oddwatch.common.readings import Floats, Readings
 from oddwatch.detectors.signal import DAY
-from oddwatch.detectors.steps import Grid, Scaling, Stepper
+from oddwatch.detectors.steps import Grid, Scaling, Stepper, Steps
 
 FEWEST_READINGS = 200
 MOST_CHANNELS = 64
 STEPS = 5000  # a longer history is averaged down to about this many steps, so that a window shows slow shapes...
 LONGEST_STEP = 300.0  # ...but to no more than these seconds, so that a fault is still seen soon
+MOST_WINDOWS = 500_000  # of single channels; it bounds the memory that training takes
+STEADY = 0.1  # a channel that wanders by less than this share of its variance is held to where it stood in health
+EXPLAINED = 0.05  # of its variance; with no more than this left, the other channels pin a channel down
 PARTS = 6  # in which a history of under three days is compared with itself; a longer one is compared day by day
 CHANCE_WANDER = 0.02  # the parts of a steady channel differ by up to this share of its variance
 
@@ -32,21 +36,51 @@ def why_left_out(history: Readings) -> dict[str, str]:
 
 
 def why_patchy(history: Readings, grid: Grid) -> dict[str, str]:
-    """VAE4AS needs all its channels at once, so one that is often missing would silence it."""
-    known = Stepper(grid).feed(history.times, history.values).known.sum(0)
+    """The networks need all their channels at once, so one that is often missing would silence them."""
+    known = _steps(history, grid, MOST_WINDOWS // len(history.channels)).known.sum(0)
     patchy = np.flatnonzero(known < 0.6 * known.max())
     return {history.channels[column]: "it is missing from much of the history" for column in patchy}
 
 
-def fit_grid(history: Readings) -> Grid:
-    """For channels that `why_left_out` lets through."""
-    waits = np.diff(history.times)
-    interval = _usual_wait(history.times)
-    covered = waits.clip(0, np.quantile(waits[waits > 0], 0.98)).sum()
-    # A step shorter than the channels' own pace would only repeat their values.
-    pace = np.median([_usual_wait(history.times[np.isfinite(column)]) for column in history.values.T])
-    period = interval * max(1, round(max(pace, min(covered / STEPS, LONGEST_STEP)) / interval))
+def finest_step(history: Readings) -> float:
+    """A step shorter than the channels' own pace would only repeat their values."""
+    return float(np.median([_usual_wait(history.times[np.isfinite(column)]) for column in history.values.T]))
+
+
+def fit_grid(history: Readings, period: float | None = None) -> Grid:
+    """For channels that `why_left_out` lets through. Without a period, the steps suit the length of the history."""
+    waits, interval = np.diff(history.times), _usual_wait(history.times)
+    if period is None:
+        covered = waits.clip(0, np.quantile(waits[waits > 0], 0.98)).sum()
+        period = max(finest_step(history), min(covered / STEPS, LONGEST_STEP))
+    period = interval * max(1, round(period / interval))
     return Grid(interval, period, tuple(_scaling(history.times, column, period) for column in history.values.T))
+
+
+def standing(grid: Grid) -> Grid:
+    return replace(grid, scalings=tuple(replace(scaling, wander=0.0, pull=0.0) for scaling in grid.scalings))
+
+
+def following(grid: Grid, errors: Floats) -> Grid:
+    """A grid whose baseline stands still, but for the channels that wander, or whose errors [step, channel] do."""
+    scalings, times = [], grid.period * np.arange(len(errors), dtype=np.float64)
+    for scaling, column in zip(grid.scalings, errors.T, strict=True):
+        wander, part = _wander(times, column, grid.period, grid.period)
+        if column.var() > EXPLAINED:  # the others may seem to explain its wandering, by chance
+            wander = max(wander, scaling.wander)
+        wander *= wander > STEADY
+        scalings.append(replace(scaling, wander=wander, pull=min(wander / part, 1.0)))
+    return replace(grid, scalings=tuple(scalings))
+
+
+def whole_steps(history: Readings, grid: Grid, most: int | None = None) -> Steps:
+    """The latest steps at which every channel is known."""
+    return _steps(history, grid, most or MOST_WINDOWS // len(history.channels)).whole()
+
+
+def _steps(history: Readings, grid: Grid, most: int) -> Steps:
+    latest = history[-int(most * grid.period / grid.interval) :]
+    return Stepper(grid).feed(np.array(latest.times, float), np.array(latest.values, float, order="C"))
 
 
 def _usual_wait(times: Floats) -> float:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from oddwatch.common.readings import Floats, Readings
 
-SHORTEST, LONGEST = 30, 240  # readings in a fault
-SIZES = (0.3, 3.0)  # in usual ranges of the channel; from barely detectable to obvious, so that tunings differ
+SHORTEST, LONGEST = 30, 120  # readings in a fault
+SIZES = (0.05, 1.5)  # in usual ranges of the channel; from barely detectable to obvious, so that tunings differ
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,12 @@ def _elsewhen(values: Floats, size: float, healthy: Floats, random: np.random.Ge
     return np.take(healthy, random.integers(len(healthy)) + np.arange(len(values)), mode="wrap")
 
 
+def _backwards(values: Floats, size: float, healthy: Floats, random: np.random.Generator) -> Floats:
+    """A short stretch of ordinary values in the wrong shape."""
+    length = random.integers(len(values) // 8, len(values) // 2 + 1)
+    return np.concatenate([values[:length][::-1], values[length:]])
+
+
 KINDS: dict[str, Injector] = {
     "spike": lambda values, size, *_: values + 2 * size * (np.arange(len(values)) < 2),
     "shift": lambda values, size, *_: values + size,
@@ -36,15 +42,18 @@ KINDS: dict[str, Injector] = {
     "noise": lambda values, size, _, random: values + random.normal(0, abs(size) / 4, len(values)),
     "stuck": lambda values, *_: np.full_like(values, values[0]),
     "out_of_step": _elsewhen,
+    "backwards": _backwards,
 }
 
 
-def inject(history: Readings, healthy: NDArray[np.bool_], first: int, count: int, seed: int) -> list[Fault]:
-    """Up to `count` faults on healthy rows from `first` on, sorted by start. Each is run alone, so they may overlap."""
+def inject(
+    history: Readings, healthy: NDArray[np.bool_], free: NDArray[np.bool_], count: int, seed: int
+) -> list[Fault]:
+    """Up to `count` faults on the `free` rows, sorted by start. Each is run alone, so they may overlap."""
     random = np.random.default_rng(seed)
-    length = int(np.clip((len(history) - first) // 4, SHORTEST, LONGEST))
-    unhealthy_before = np.concatenate([[0], np.cumsum(~healthy)])
-    starts = first + np.flatnonzero((unhealthy_before[length:] == unhealthy_before[:-length])[first:])
+    length = int(np.clip(free.sum() // 4, SHORTEST, LONGEST))
+    taken_before = np.concatenate([[0], np.cumsum(~free)])
+    starts = 1 + np.flatnonzero((taken_before[length:] == taken_before[:-length])[1:])
     usual = {}
     for column, values in enumerate(history.values[healthy].T):
         finite = values[np.isfinite(values)]

@@ -1,20 +1,23 @@
-"""Scores settings and models by replaying history through the real engine, for both the colony and the gate."""
+"""Scores settings and models by replaying history through the real engine, for both the trainer and the gate."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oddwatch.common.readings import Readings
+from oddwatch.common.readings import Floats, Readings
 from oddwatch.common.rules import Rules
-from oddwatch.engine import Engine
+from oddwatch.detectors.signal import DAY
+from oddwatch.engine import DETECTORS, Engine
 from oddwatch.engine.trained import Trained
 from oddwatch.protocol.alerts import Alert
-from oddwatch_export.labels import Mark, marked, stretches
-from oddwatch_export.metrics import in_alarm, waking_rows, weeks
+from oddwatch_export.labels import Mark, marked, marked_faults
+from oddwatch_export.metrics import Mask, in_alarm, waking_rows, weeks
 from oddwatch_export.tuning.faults import Fault, inject
+
+BLOCKS = 16
+TAIL = 300  # readings
 
 
 @dataclass(frozen=True)
@@ -22,31 +25,37 @@ class Trial:
     """The history and faults on which all candidates are scored."""
 
     history: Readings
-    healthy: NDArray[np.bool_]  # the scored rows on which an alert is false
-    events: list[slice]  # marked faults
+    rules: Rules
+    healthy: Mask  # the scored rows on which an alert is false
+    normal: Mask  # rows that a person has called normal, and the faults that one has marked, in all of the history
+    events: list[slice]
     faults: list[Fault]  # injected ones
 
 
 @dataclass(frozen=True)
+class Margins:
+    """The most of its margin that each detector used, where 1 is its bar. It would fire at a gain of one over that."""
+
+    blocks: Floats  # [block of healthy rows, detector]
+    events: Floats
+    faults: Floats
+
+
+@dataclass(frozen=True)
 class Scorecard:
-    events: tuple[bool, ...]  # was each marked fault found?
-    faults: tuple[bool, ...]  # and each injected one?
+    alerts: list[Alert]  # on all of the history
+    events: tuple[int | None, ...]  # the row at which each marked fault was first raised
+    dismissed: int  # alerts where a person said that all was normal
+    faults: tuple[bool, ...]  # was each injected one found?
+    hidden: frozenset[int]  # the injected faults that fell in an incident of the healthy run
     false_alerts: int
     weeks: float  # of healthy history
     in_alarm: float  # the share of healthy rows inside an incident
-    hidden: frozenset[int] = frozenset()  # the injected faults that fell in an incident of the healthy run
+    margins: Margins
 
     @property
-    def found(self) -> int:
-        return sum(self.events) + sum(self.faults)
-
-    @property
-    def total(self) -> int:
-        return len(self.events) + len(self.faults)
-
-    @property
-    def false_per_week(self) -> float:
-        return self.false_alerts / self.weeks if self.weeks else 0.0
+    def marked_found(self) -> int:
+        return sum(row is not None for row in self.events)
 
     def wins_over(self, other: "Scorecard") -> int:
         """Injected faults that only this side found. One long false incident hides many, so those do not count."""
@@ -56,47 +65,82 @@ class Scorecard:
 
 
 def make_trial(
-    history: Readings, marks: Sequence[Mark] = (), *, since: float = -math.inf, faults: int = 36, seed: int = 0
+    history: Readings,
+    marks: Sequence[Mark] = (),
+    rules: Rules | None = None,
+    *,
+    since: float = -math.inf,
+    until: float = math.inf,
+    faults: int = 36,
+    seed: int = 0,
 ) -> Trial:
-    """Readings before `since` only warm the engine up. Rows not marked "fault" or "ignore" are taken as healthy."""
-    first = int(np.searchsorted(np.maximum.accumulate(history.times), since))
-    scored = np.arange(len(history)) >= first
-    healthy = ~marked(history, marks, "fault", "ignore")
-    events = [event for event in stretches(marked(history, marks, "fault")) if event.start >= first]
-    return Trial(history, healthy & scored, events, inject(history, healthy, first, faults, seed))
+    """Only readings from `since` and before `until` are scored. Those without a mark are taken as healthy."""
+    times = np.maximum.accumulate(history.times)
+    scored, healthy = (times >= since) & (times < until), ~marked(history, marks, "fault", "ignore")
+    normal = marked(history, marks, "normal")
+    injected = inject(history, healthy, scored & healthy & ~normal, faults, seed)
+    return Trial(history, rules or Rules(), healthy & scored, normal, marked_faults(history, marks), injected)
 
 
-def judge(trained: Trained, trial: Trial, sensitivity: float = 1.0) -> Scorecard:
+def judge(trained: Trained, trial: Trial) -> Scorecard:
     """Replay the history once, branching off from a snapshot for each injected fault."""
     history, sensor = trial.history, trial.history.sensor
-    engine = Engine("trial", Rules(sensitivity=sensitivity), {sensor: trained})
+    engine, used = Engine("trial", trial.rules, {sensor: trained}), np.empty((len(history), len(DETECTORS)))
     alerts: list[Alert] = []
-    raised, fed = [], 0
+    raised, by_fault, fed = [], [], 0
+
+    def feed(until: int) -> None:
+        new, used[fed:until] = engine.margins(history[fed:until])
+        alerts.extend(new)
+
     for fault in trial.faults:
-        start = max(fault.start, 1)  # a sensor has no snapshot before its first reading
-        if start > fed:
-            alerts += engine.feed(history[fed:start])
-            fed, snapshot = start, engine.snapshot(sensor)
-        raised.append(len(waking_rows(engine.feed(fault.readings), fault.readings)) > 0)
+        if fault.start > fed:
+            feed(fault.start)
+            fed, snapshot = fault.start, engine.snapshot(sensor)
+        broken, margins = engine.margins(fault.readings)
+        raised.append(len(waking_rows(broken, fault.readings)) > 0)
+        by_fault.append(margins.max(0))
         engine.restore(sensor, snapshot)
-    alerts += engine.feed(history[fed:])
+    feed(len(history))
 
     rows, alarmed = waking_rows(alerts, history), in_alarm(alerts, history)
-
-    def alerted(start: int, stop: int) -> bool:
-        return bool(((rows >= start) & (rows < stop)).any())
-
+    events = tuple(_first_alert(event, rows, alarmed, history) for event in trial.events)
+    healthy = trial.healthy.copy()
+    for event, row in zip(trial.events, events, strict=True):
+        if row is not None:  # its incident may begin before the mark, and takes a while to clear after it
+            healthy[row : event.stop + int(np.append(alarmed[event.stop :][:TAIL], False).argmin())] = False
+    spans = [slice(fault.start, fault.start + len(fault.readings)) for fault in trial.faults]
+    # Within an incident, only the row that raised it says how near the healthy history comes to the bars.
+    quiet = used[healthy & ~trial.normal & ~np.append(False, alarmed)[:-1]]
     return Scorecard(
-        events=tuple(alerted(event.start, event.stop) for event in trial.events),
+        alerts=alerts,
+        events=events,
+        dismissed=int(trial.normal[rows].sum()),
         # An alert that is also raised without the fault does not count as finding it.
         faults=tuple(
-            hit and not alerted(fault.start, fault.start + len(fault.readings))
-            for fault, hit in zip(trial.faults, raised, strict=True)
+            hit and not ((rows >= span.start) & (rows < span.stop)).any()
+            for span, hit in zip(spans, raised, strict=True)
         ),
-        false_alerts=int(trial.healthy[rows].sum()),
-        weeks=weeks(history, trial.healthy),
-        in_alarm=float((alarmed & trial.healthy).sum() / max(trial.healthy.sum(), 1)),
-        hidden=frozenset(
-            i for i, fault in enumerate(trial.faults) if alarmed[fault.start :][: len(fault.readings)].any()
+        hidden=frozenset(i for i, span in enumerate(spans) if alarmed[span].any()),
+        false_alerts=int((healthy & ~trial.normal)[rows].sum()),
+        weeks=weeks(history, healthy),
+        in_alarm=float((alarmed & healthy).sum() / max(healthy.sum(), 1)),
+        margins=Margins(
+            _table([block.max(0, initial=-np.inf) for block in np.array_split(quiet, BLOCKS)]),
+            _table([used[event].max(0) for event in trial.events]),
+            _table(by_fault),
         ),
     )
+
+
+def _first_alert(event: slice, rows: np.ndarray, alarmed: Mask, history: Readings) -> int | None:
+    """An incident that is raised up to a day before the mark, and is still open there, has found it early."""
+    earlier = rows[(rows < event.start) & (history.times[rows] > history.times[event.start] - DAY)]
+    for row in earlier:
+        if alarmed[row : event.start + 1].all():
+            return int(row)
+    return next((int(row) for row in rows if event.start <= row < event.stop), None)
+
+
+def _table(rows: list[Floats]) -> Floats:
+    return np.array(rows).reshape(-1, len(DETECTORS))

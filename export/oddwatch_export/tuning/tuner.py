@@ -1,44 +1,31 @@
-"""Tunes a sensor's online detectors: a colony searches on the earlier history, and the later validates the result."""
+"""Tunes each detector's gain. A colony searches on scores kept from one replay, and later history tests its find."""
 
-import functools
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-import msgspec
 import numpy as np
 
 from oddwatch.common.readings import Floats, Readings
-from oddwatch.common.text import duration
-from oddwatch.engine import ONLINE, Tuning
-from oddwatch_export.labels import Mark, marked
-from oddwatch_export.metrics import WEEK, weeks
+from oddwatch.common.rules import Rules
+from oddwatch.engine import DETECTORS, Trained, Tuning
+from oddwatch_export.labels import Mark
 from oddwatch_export.tuning.colony import bee_colony
-from oddwatch_export.tuning.judge import Trial, make_trial
-from oddwatch_export.tuning.objective import WEIGHTS, Assessment, assess, better, no_worse
-from oddwatch_export.tuning.ranking import topsis, weighted_sum
-from oddwatch_export.tuning.space import Range
+from oddwatch_export.tuning.comparison import compare
+from oddwatch_export.tuning.judge import Margins, Scorecard, judge, make_trial
 
 FEWEST_READINGS = 1000
-TRUSTED_READINGS = 2000  # with fewer, the faults injected into the last third overlap too much to differ
-SHORTEST_HISTORY = 2 * 86_400.0  # seconds; shorter history hides day-to-day variation, so bars seem too high
-BOLD_HISTORY = 4 * WEEK  # the history needed to show that a lower bar stays under one false alert a month
-SEARCHED_SHARE = 2 / 3
+SEARCHED = 1 / 6, 2 / 3  # the shares of the history between which the colony works
+FAULTS = 72
+EVALUATIONS, SOURCES, VISITS = 3000, 8, 40  # a source is abandoned after so many visits that gain nothing
 
-# Effort is counted in values, never by the clock, so that a seed gives the same result on any machine.
-SEARCHED_VALUES = 150_000  # the latest of the searched share
-SEARCH_EFFORT = 12_000_000  # values through the engine
-FEWEST_EVALUATIONS, MOST_EVALUATIONS = 30, 120
-SOURCES, FINALISTS = 5, 4
-SEARCH_FAULTS, CONFIRMING_FAULTS = 30, 90
-
-GAIN = Range(0.5, 2.0, by_ratio=True)
-
-
-@dataclass(frozen=True)
-class Effort:
-    evaluations: int | None = None  # as many as suit the history's size if None; 0 skips the tuning
-    threads: int = 1
+LOWEST, HIGHEST = 0.5, 2.0  # gains
+HIGHEST_FOR_A_MARK = 16.0
+# The colony's merit is the share of injected faults found, with these added and taken off.
+MARKED_FAULT = 5.0
+NEW_FALSE_ALERT = 6.0  # one that the history itself would now raise
+FALSE_ALERT = 0.5  # for each that the healthy blocks let one expect
+CHANGE = 0.01  # for each factor of e by which a gain leaves its default
+LEAST_TAIL = 0.1  # of a margin
 
 
 @dataclass(frozen=True)
@@ -48,109 +35,98 @@ class Tuned:
     convergence: list[float] = field(default_factory=list)  # the best merit after each evaluation
 
 
-class _Space:
-    """A point is a gain for each online detector."""
-
-    def __init__(self, start: Tuning, may_raise_gains: bool) -> None:
-        self.start = np.array([GAIN.share(start.gains.get(name, 1.0)) for name in ONLINE])
-        self._ceilings = np.ones(len(ONLINE)) if may_raise_gains else np.maximum(self.start, GAIN.share(1.0))
-
-    def tuning(self, point: Floats) -> Tuning:
-        shares = np.minimum(point, self._ceilings)
-        return Tuning(
-            gains={name: gain for name, share in zip(ONLINE, shares, strict=True) if (gain := GAIN.value(share)) != 1}
-        )
-
-
 def tune(
     history: Readings,
     marks: Sequence[Mark],
-    deployed: Tuning | None,
-    effort: Effort,
+    rules: Rules | None,
+    start: Trained,
+    evaluations: int | None,
     seed: int,
-    progress: Callable[[float], None],
+    rows: int,
+    progress: Callable[[float], None] = lambda share: None,
 ) -> Tuned:
-    """Start from the deployed tuning, or else the defaults, and keep it unless another proves better."""
-    start = deployed or Tuning()
-    start = Tuning(gains={name: gain for name, gain in start.gains.items() if name in ONLINE})
-    kept = "the default settings" if start == Tuning() else "the deployed settings"
-    seconds = weeks(history, np.ones(len(history), bool)) * WEEK
-    if effort.evaluations == 0:
-        return Tuned(start, f"Keeps {kept}: tuning is turned off.")
-    if len(history) < FEWEST_READINGS:
-        return Tuned(start, f"Keeps {kept}: tuning needs {FEWEST_READINGS:,} readings, and there are {len(history):,}.")
+    """Keep the gains of `start` unless others prove better. Of the rows after the first `rows`, only marks count."""
+    kept = "the deployed settings" if start.tuning.gains else "the default settings"
+    if evaluations == 0:
+        return Tuned(start.tuning, f"Keeps {kept}: tuning is turned off.")
+    if rows < FEWEST_READINGS:
+        why = f"tuning needs {FEWEST_READINGS:,} readings, and there are {rows:,}"
+        return Tuned(start.tuning, f"Keeps {kept}: {why}.")
 
-    cut = int(SEARCHED_SHARE * len(history))
-    earlier = history[max(cut - max(SEARCHED_VALUES // len(history.channels), FEWEST_READINGS), 0) : cut]
-    space = _Space(start, seconds >= BOLD_HISTORY or bool(marked(earlier, marks, "fault").any()))
-    candidate, convergence = _search(earlier, marks, space, effort, seed, progress)
-    later = make_trial(history, marks, since=history.times[cut], faults=CONFIRMING_FAULTS, seed=seed + 2)
-    outcome = functools.cache(lambda encoded: assess(msgspec.json.decode(encoded, type=Tuning), later))
-    new, old, default = (outcome(msgspec.json.encode(one)) for one in (candidate, start, Tuning()))
-    if better(new, old) and no_worse(new, default):
-        if seconds >= SHORTEST_HISTORY and len(history) >= TRUSTED_READINGS:
-            return Tuned(candidate, f"Tuned: {_changes(candidate)}. On later data: {_compare(new, old)}.", convergence)
-        why = f"a change is only trusted on {TRUSTED_READINGS:,} readings and {duration(SHORTEST_HISTORY)} of history"
-        return Tuned(start, f"Keeps {kept}: {why}.", convergence)
-    if not no_worse(old, default):
-        return Tuned(
-            Tuning(), f"Returns to the default settings. On later data: {_compare(default, old)}.", convergence
+    first, cut = (history.times[int(share * rows)] for share in SEARCHED)
+    earlier = make_trial(history, marks, rules, since=first, until=cut, faults=FAULTS, seed=seed)
+    margins = judge(replace(start, tuning=Tuning()), earlier).margins
+    progress(0.3)
+    found, convergence = _search(margins, start.tuning, evaluations or EVALUATIONS, seed)
+    progress(0.4)
+    if found.gains != start.tuning.gains:
+        later = make_trial(
+            history, marks, rules, since=cut, until=history.times[rows - 1], faults=FAULTS, seed=seed + 1
         )
-    return Tuned(start, f"Keeps {kept}: the colony found none that proved better on later data.", convergence)
+        old, new = judge(start, later), judge(replace(start, tuning=found), later)
+        if (outcome := compare(old, new)).better:
+            changes = ", ".join(f"{name} x {gain:g}" for name, gain in found.gains.items()) or "the defaults"
+            return Tuned(found, f"Tuned: {changes}. On later data {outcome.gain}: {_figures(old, new)}.", convergence)
+    return Tuned(start.tuning, f"Keeps {kept}: the colony found none that proved better on later data.", convergence)
 
 
-def _search(
-    history: Readings,
-    marks: Sequence[Mark],
-    space: _Space,
-    effort: Effort,
-    seed: int,
-    progress: Callable[[float], None],
-) -> tuple[Tuning, list[float]]:
-    since = history.times[len(history) // 4]
-    heat = make_trial(history, marks, since=since, faults=SEARCH_FAULTS, seed=seed)
-    final = make_trial(history, marks, since=since, faults=2 * SEARCH_FAULTS, seed=seed + 1)
+class Merit:
+    """Judges gains by the kept margins alone."""
 
-    def criteria(point: Floats, trial: Trial) -> tuple[float, ...]:
-        return assess(space.tuning(point), trial).criteria
+    def __init__(self, margins: Margins) -> None:
+        self._events, self._faults = margins.events.clip(0, 4), margins.faults.clip(0, 4)
+        self._blocks = margins.blocks.clip(-4, 1.5)
+        # The blocks' peaks fall off like a Gumbel distribution. Its scale says how often a higher one will come.
+        upper = np.sort(self._blocks, axis=0)[len(self._blocks) // 2 :]
+        self._tail = np.maximum((upper[1:] - upper[0]).mean(0), LEAST_TAIL)
 
-    def cost(point: Floats) -> float:
-        weights = WEIGHTS if heat.events else (0, *WEIGHTS[1:])
-        return -float(weighted_sum([criteria(point, heat)], weights)[0])
-
-    values = 2 * history.values.size + sum(fault.readings.values.size for fault in heat.faults)
-    evaluations = effort.evaluations or int(np.clip(SEARCH_EFFORT // values, FEWEST_EVALUATIONS, MOST_EVALUATIONS))
-    with ThreadPoolExecutor(effort.threads) as pool:
-        search = bee_colony(
-            cost,
-            len(space.start),
-            evaluations,
-            sources=SOURCES,
-            start=[space.start],
-            seed=seed,
-            each=pool.map,
-            progress=progress,
-        )
-        finalists = [space.start, *search.leaders(FINALISTS)]
-        table = list(pool.map(lambda point: criteria(point, final), finalists))
-    winner = finalists[int(np.argmax(topsis(table, WEIGHTS)))].copy()
-
-    # Undo each change from the start that does not lower the cost, since it only adds risk.
-    least = cost(winner)
-    for axis in np.flatnonzero(winner != space.start):
-        plainer = np.where(np.arange(len(winner)) == axis, space.start, winner)
-        if (price := cost(plainer)) <= least:
-            winner, least = plainer, price
-    return space.tuning(winner), (-search.convergence).tolist()
+    def __call__(self, gains: Floats) -> float:
+        false_alerts = np.exp(np.minimum((self._blocks - 1 / gains) / self._tail, 0)).sum()
+        found = _found(self._faults, gains) / max(len(self._faults), 1) + MARKED_FAULT * _found(self._events, gains)
+        new = ((self._blocks <= 1) & (self._blocks * gains > 1)).any(1).sum()
+        return float(found - NEW_FALSE_ALERT * new - FALSE_ALERT * false_alerts - CHANGE * np.abs(np.log(gains)).sum())
 
 
-def _changes(tuning: Tuning) -> str:
-    return ", ".join(f"{name} x {gain:g}" for name, gain in tuning.gains.items()) or "the defaults"
+def _found(used: Floats, gains: Floats) -> float:
+    """One that only just passes its bar counts for less, so that no gain is set on the edge."""
+    return float(((used * gains).max(1) * 4 - 3.6).clip(0, 1).sum())
 
 
-def _compare(new: Assessment, old: Assessment) -> str:
+def _search(margins: Margins, start: Tuning, evaluations: int, seed: int) -> tuple[Tuning, list[float]]:
+    merit, missed = Merit(margins), margins.events[margins.events.max(1) < 1]
+    highest = np.where((missed > 0).any(0), HIGHEST_FOR_A_MARK, HIGHEST)
+    # Injected faults are only some of what can go wrong, so no detector is lowered unless it has raised a false alert.
+    lowest = np.where(margins.blocks.max(0) > 1, LOWEST, 1.0)
+
+    def gains_at(point: Floats) -> Floats:
+        gains: Floats = lowest * (highest / lowest) ** point
+        return gains
+
+    def point_of(tuning: Tuning) -> Floats:
+        gains = np.array([tuning.gains.get(name, 1.0) for name in DETECTORS]).clip(lowest, highest)
+        point: Floats = np.log(gains / lowest) / np.log(highest / lowest)
+        return point
+
+    starts = [point_of(start), point_of(Tuning())]
+    search = bee_colony(
+        lambda point: -merit(gains_at(point)),
+        len(DETECTORS),
+        evaluations,
+        sources=SOURCES,
+        limit=VISITS,
+        start=starts,
+        seed=seed,
+    )
+    gains = {name: float(f"{gain:.3g}") for name, gain in zip(DETECTORS, gains_at(search.best), strict=True)}
+    return Tuning(gains={name: gain for name, gain in gains.items() if abs(gain - 1) > 0.03}), (
+        -search.convergence
+    ).tolist()
+
+
+def _figures(old: Scorecard, new: Scorecard) -> str:
+    marked = f"{new.marked_found} of {len(new.events)} marked faults found (was {old.marked_found}), "
     return (
-        f"{new.card.found} of {new.card.total} faults found (was {old.card.found}), "
-        f"false alerts {new.card.false_alerts} (was {old.card.false_alerts}), "
-        f"near misses {new.near_misses} (was {old.near_misses})"
+        f"{marked if new.events else ''}"
+        f"{sum(new.faults)} of {len(new.faults)} injected faults found (was {sum(old.faults)}), "
+        f"false alerts {new.false_alerts} (was {old.false_alerts})"
     )

@@ -55,16 +55,18 @@ class TrainPanel:
         if workbench.trained_with.get((subject.node, subject.sensor)) != subject.own_marks:
             notice("The marks have changed since. Train again to use them.", "warn")
         rows = {
-            "Faults found": [f"{side.card.found} of {side.card.total}" for side in sides],
-            "False alerts a week": [f"{side.card.false_per_week:,.1f}" for side in sides],
-            "Healthy time in alarm": [f"{side.card.in_alarm:.1%}" for side in sides],
+            "Injected faults found": [f"{sum(side.faults)} of {len(side.faults)}" for side in sides],
+            "False alerts": [f"{side.false_alerts:,}" for side in sides],
+            "Healthy time in alarm": [f"{side.in_alarm:.1%}" for side in sides],
         }
-        if verdict.deployed.confirmed:
-            rows["Marked faults found"] = [f"{sum(side.confirmed)} of {len(side.confirmed)}" for side in sides]
+        if verdict.deployed.events:
+            rows["Marked faults found"] = [f"{side.marked_found} of {len(side.events)}" for side in sides]
+        if any(side.dismissed for side in sides):
+            rows["Dismissed alerts still raised"] = [f"{side.dismissed:,}" for side in sides]
         figures(("Deployed", "Candidate"), rows)
         text(
-            f"On {verdict.readings:,} held-out readings ({duration(verdict.candidate.card.weeks * WEEK)}), with "
-            f"{len(verdict.candidate.card.faults)} faults injected. Marked faults count over the whole history.",
+            f"On {verdict.readings:,} held-out readings ({duration(verdict.candidate.weeks * WEEK)}), with "
+            f"{len(verdict.candidate.faults)} faults injected. Marks count over the whole history.",
             "muted fine",
         )
         with box("line"):

@@ -9,11 +9,12 @@ from pathlib import Path
 from msgspec import structs
 
 from oddwatch.common.errors import OddwatchError
-from oddwatch.common.rules import ChannelRules, SensorRules
+from oddwatch.common.rules import ChannelRules, Rules, SensorRules
 from oddwatch.config.settings import Config
 from oddwatch.config.table_options import TableOptions
 from oddwatch.decode.settings import rules
-from oddwatch.engine import Trained, warm_up
+from oddwatch.engine import warm_up
+from oddwatch.engine.trained import trained_for
 from oddwatch.tables import read_files
 from oddwatch.updates.signing import load_key
 from oddwatch_export.executor import Executor
@@ -44,7 +45,7 @@ class Workbench(Workspace):
         super().__init__(folder)
         self._config, self._executor, self._closing = config, executor, threading.Event()
         self.fleet = Fleet(config.broker) if config.broker else None
-        self.jobs: dict[tuple[str, str], Job] = {}  # the marks that each candidate was trained with
+        self.jobs: dict[tuple[str, str], Job] = {}
         self.trained_with: dict[tuple[str, str], dict[int, Mark]] = {}  # the marks that each candidate knew
         self._proposals: dict[str, Proposal] = {}  # replaced and never changed, since pages read them meanwhile
         self._outcomes: dict[str, tuple[str | None, str | OddwatchError]] = {}  # with the bundle that was active then
@@ -114,6 +115,9 @@ class Workbench(Workspace):
     def recording(self, node: str, sensor: str) -> Recording | None:
         extent = self.sensors(node).get(sensor)
         return self._recording(node, sensor, self.active(node), extent) if extent else None
+
+    def rules(self, node: str) -> Rules:
+        return super().rules(node) or rules(self._config.sensors, self._config.sensitivity)
 
     def incidents(self, node: str, sensor: str) -> list[IncidentHistory]:
         if node != FILES:
@@ -219,9 +223,9 @@ class Workbench(Workspace):
         return Controller(self.fleet, self._key)
 
     def _load(self, node: str, sensor: str, active: str | None, _extent: object) -> Recording:
-        bundle, settings = self.bundle(active), rules(self._config.sensors, self._config.sensitivity)
+        bundle, settings = self.bundle(active), self.rules(node)
         if sensor == SAMPLE:
             units = {name: ChannelRules(unit=channel.unit) for name, channel in ColdRoom.channels.items()}
             settings = structs.replace(settings, sensors={SAMPLE: SensorRules(channels=units)} | settings.sensors)
-        trained = bundle.trained.get(sensor, Trained()) if bundle else Trained()
+        trained = trained_for(sensor, bundle.trained if bundle else {})
         return Recording(self.history(node, sensor, most_values=MOST_SHOWN), trained, settings, self._closing)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from oddwatch.common.errors import OddwatchError
 
-FORMAT = 1
+FORMAT = 2
 NAME = "workspace.db"
 
 SCHEMA = f"""
@@ -27,6 +27,7 @@ CREATE TABLE IF NOT EXISTS versions (node TEXT, time REAL, event TEXT, bundle TE
 CREATE INDEX IF NOT EXISTS versions_by_node ON versions (node);
 CREATE TABLE IF NOT EXISTS attempts (
     node TEXT, sensor TEXT, time REAL, until REAL, request TEXT, tries INTEGER, PRIMARY KEY (node, sensor));
+CREATE TABLE IF NOT EXISTS rules (node TEXT PRIMARY KEY, rules BLOB);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """

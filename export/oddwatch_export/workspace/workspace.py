@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from oddwatch.common.readings import Readings
+from oddwatch.common.rules import Rules
 from oddwatch.protocol.alerts import Alert
 from oddwatch.protocol.control import Answered, Cursor, Updates
 from oddwatch_export.labels import Mark
@@ -120,6 +121,14 @@ class Workspace:
                 connection.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?, ?, ?)", rows)
             if cursor:
                 connection.execute("REPLACE INTO cursors VALUES (?, ?)", (node, msgspec.json.encode(cursor)))
+
+    def rules(self, node: str) -> Rules | None:
+        """The sensitivity and limits that the node ran with at the last pull."""
+        rows = self._run("SELECT rules FROM rules WHERE node = ?", node)
+        return msgspec.msgpack.decode(rows[0][0], type=Rules) if rows else None
+
+    def record_rules(self, node: str, rules: Rules) -> None:
+        self._run("REPLACE INTO rules VALUES (?, ?)", node, msgspec.msgpack.encode(rules))
 
     def incidents(self, node: str, sensor: str) -> list[IncidentHistory]:
         where = "WHERE node = ? AND sensor = ? ORDER BY rowid"

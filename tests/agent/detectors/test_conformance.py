@@ -9,12 +9,12 @@ import pytest
 
 from oddwatch import detectors
 from oddwatch.common.readings import ABSENT, FAILED, Readings
-from oddwatch.detectors.detector import Measure, Sighting
-from oddwatch.engine import NETWORKS, Engine
+from oddwatch.detectors.detector import Sighting
+from oddwatch.engine import NETWORKS, Engine, Trained
 from oddwatch.engine.views import PLACES
 from oddwatch_sim.signals import DAY, START
 from oddwatch_sim.simulation import simulate
-from support.fleet import stored_pump
+from support.fleet import stored_cold_room
 
 pytestmark = pytest.mark.parametrize("detector", detectors.ALL, ids=lambda detector: detector.name)
 STOPS = 40
@@ -22,9 +22,9 @@ STOPS = 40
 
 @functools.cache
 def healthy(trained):
-    """A pump for the networks, which were trained on one, and else three weeks of a load that follows the day."""
+    """A cold room for the networks, which were trained on one, and else three weeks of a load that follows the day."""
     if trained:
-        return simulate("pump", 1500, seed=3)[0]
+        return simulate("cold_room", 1500, sensor="pump", seed=3)[0]
     times, chance = START + np.arange(0.0, 21 * DAY, 600), np.random.default_rng(0)
     load = 2 + np.sin(2 * np.pi * times / DAY) + 0.3 * np.sin(times / 3000)
     values = np.column_stack([5 * load, 20 * load]) + chance.normal(0, 0.1, (len(times), 2))
@@ -37,7 +37,7 @@ def recording(detector):
 
 
 def new_engine(detector):
-    return Engine("node", trained={"pump": stored_pump()} if detector.name in NETWORKS else {})
+    return Engine("node", trained={"pump": stored_cold_room()} if detector.name in NETWORKS else {})
 
 
 def channels(engine):
@@ -68,7 +68,9 @@ def test_each_view_scores_and_can_be_put_into_words(detector):
 
 
 def test_batching_changes_no_score(detector):
-    assert np.allclose(scores(detector, recording(detector), batch=7), scores(detector, recording(detector)), rtol=1e-5)
+    """Beyond the rounding of a network, which works in single precision on numbers of about 1."""
+    in_batches, at_once = (scores(detector, recording(detector), batch) for batch in (7, None))
+    assert np.allclose(in_batches, at_once, rtol=1e-5, atol=1e-5)
 
 
 def test_a_restart_changes_no_score(detector):
@@ -81,14 +83,17 @@ def test_a_change_of_unit_changes_no_evidence(detector, scale, offset):
     converted = dataclasses.replace(readings, values=readings.values * scale + offset)
     engine = new_engine(detector)
     if detector.name in NETWORKS:  # they are trained in a unit, and would be again
-        models = stored_pump().models
-        grid = models.spec.grid
-        scalings = [
-            msgspec.structs.replace(one, centre=one.centre * scale + offset, spread=one.spread * scale)
-            for one in grid.scalings
-        ]
-        spec = msgspec.structs.replace(models.spec, grid=msgspec.structs.replace(grid, scalings=tuple(scalings)))
-        engine.install({"pump": dataclasses.replace(stored_pump(), models=dataclasses.replace(models, spec=spec))})
+        models, replace = stored_cold_room().models, msgspec.structs.replace
+
+        def convert(spec):
+            scalings = [
+                replace(one, centre=one.centre * scale + offset, spread=one.spread * scale)
+                for one in spec.grid.scalings
+            ]
+            return replace(spec, grid=replace(spec.grid, scalings=tuple(scalings)))
+
+        spec = replace(convert(models.spec), cheb_ma=convert(models.spec.cheb_ma))
+        engine.install({"pump": Trained(models=dataclasses.replace(models, spec=spec))})
     expected = new_engine(detector).trace(readings).evidence[detector.name]
     assert expected.any()
     assert np.allclose(engine.trace(converted).evidence[detector.name], expected, atol=1e-3)
@@ -98,7 +103,7 @@ def test_a_flat_signal_is_no_evidence(detector):
     readings = recording(detector)
     readings.values[:] = readings.values[0] if detector.name in NETWORKS else 21.5
     evidence = new_engine(detector).trace(readings).evidence[detector.name]
-    is_model = any(view.measure is Measure.MODEL for view in detector.views)  # which knows that a pump is not flat
+    is_model = detector.name in NETWORKS  # which knows that a cold room is not flat
     assert np.isfinite(evidence).all() if is_model else not evidence.any()
 
 

@@ -61,9 +61,16 @@ def test_a_channel_that_wandered_since_training_is_caught_up_with_at_once():
     assert abs(steps.windows[-1]).max() < 1
 
 
-def test_one_huge_spike_leaves_no_trace_in_the_baseline():
+@pytest.mark.parametrize("readings", [1, 20])
+def test_a_code_for_no_reading_leaves_no_trace(readings):
     values = np.zeros(100)
-    values[50] = 1e300
+    values[50 : 50 + readings] = -9999
+    assert not feed(np.arange(100), values, scaling=WANDERING).windows.any()
+
+
+def test_a_gross_fault_is_cut_off_and_hardly_moves_the_baseline():
+    values = np.zeros(100)
+    values[50:52] = 1e300, 2e300
     steps = feed(np.arange(100), values, scaling=WANDERING)
     assert steps.windows.max() == LIMIT
     assert abs(steps.windows[-1]).max() < 0.1

@@ -1,20 +1,33 @@
 import io
 import json
+import random
 import struct
 import tracemalloc
 import zipfile
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from oddwatch.common.errors import OddwatchError
+from oddwatch.config.settings import Config
 from oddwatch.engine import Engine, Trained, Tuning
 from oddwatch.protocol.control import LARGEST_BUNDLE
 from oddwatch.updates import bundle as module
 from oddwatch.updates.bundle import MANIFEST, TrainedOn, archive, pack, read_bundle, try_models, unpack
 from oddwatch_sim.simulation import simulate
-from support.fleet import PUMP, STORED, expanding, members, stored_pump, tuned, with_files, with_models
+from support.fleet import (
+    PUMP,
+    STORED,
+    expanding,
+    members,
+    stored_cold_room,
+    stored_pump,
+    tuned,
+    with_files,
+    with_models,
+)
 
 
 def test_a_bundle_gives_back_what_was_packed():
@@ -29,11 +42,25 @@ def test_the_id_follows_the_content():
     assert len({unpack(content).id for content in (tuned(1), tuned(2), with_models(), with_files(vae4as=b"x"))}) == 4
 
 
-def test_a_bundle_of_the_first_format_still_scores():
-    engine = Engine("pi", trained=read_bundle(STORED / "pump-1.bundle").trained)
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_bundle_of_each_format_still_scores(format):
+    engine = Engine("pi", trained=read_bundle(STORED / f"pump-{format}.bundle").trained)
     readings, _ = simulate("pump", 900, ["blockage@1h+5m"], sensor=PUMP)
     assert engine.feed(readings)[0].evidence["vae4as"] > 0
     assert engine.model_errors() == {}
+
+
+def test_a_bundle_holds_models_for_as_many_sensors_as_a_node_takes():
+    models, chance = stored_cold_room().models, random.Random(0)
+
+    def own_weights():
+        return {name: chance.randbytes(len(data)) for name, data in models.files.items() if not name.endswith(".onnx")}
+
+    trained = {
+        f"pump{n}": Trained(models=replace(models, files=models.files | own_weights()))
+        for n in range(Config().max_sensors)
+    }
+    assert unpack(pack(trained)).trained == trained
 
 
 def test_any_changed_byte_is_noticed():
@@ -55,8 +82,8 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade():
-    with pytest.raises(OddwatchError, match=r"format 2.*Upgrade"):
-        unpack(archive({MANIFEST: b'{"format": 2, "sensors": "in some new shape"}'}))
+    with pytest.raises(OddwatchError, match=r"format 3.*Upgrade"):
+        unpack(archive({MANIFEST: b'{"format": 3, "sensors": "in some new shape"}'}))
 
 
 @pytest.mark.parametrize("path", ["../evil", "/etc/evil", "0/../../evil", "0/..", "0\\evil", "0/a/b", "0/a\n"])

@@ -32,15 +32,15 @@ HISTORY, _ = simulate("pump", 2000, sensor=PUMP, seed=2)
 def trainer(monkeypatch):
     """Stands in for training: it notes what it was given, and returns `.gives`."""
 
-    def train(history, marks, previous, request, *_):
+    def train(history, marks, previous, request, *_, rules, rows):
         if history.sensor == "bad":
             raise ValueError("bad data")
-        state.calls.append(SimpleNamespace(history=history, marks=marks, request=request))
+        state.calls.append(SimpleNamespace(history=history[:rows], marks=marks, request=request, rules=rules))
         return SimpleNamespace(trained=state.gives, notes=[])
 
-    state = SimpleNamespace(gives=stored_pump(), calls=[])
+    state = SimpleNamespace(gives=stored_pump(2), calls=[])
     monkeypatch.setattr(candidates, "train_sensor", train)
-    monkeypatch.setattr(gate, "FAULTS", 12)
+    monkeypatch.setattr(gate, "FAULTS", 72)
     return state
 
 
@@ -71,7 +71,7 @@ def test_a_candidate_that_fails_the_gate_is_not_pushed_and_is_tried_ever_less_of
         server.serve_round()
         tried_at += [hour] * (len(trainer.calls) - len(tried_at))
     assert (tried_at, node.bundle) == ([0, 1, 3, 7], None)
-    assert server.workspace.versions("pi")[0].note.startswith(f"{PUMP}: Worse: it finds fewer faults.")
+    assert server.workspace.versions("pi")[0].note.startswith(f"{PUMP}: Worse: it finds fewer injected faults.")
 
 
 def test_training_waits_for_enough_history_and_then_for_new_history(server, start_node, trainer):
@@ -95,7 +95,7 @@ def test_a_push_changes_only_the_sensors_that_passed(workspace, trainer):
     deploy(workspace, {PUMP: DEAF, "other": DEAF}, HISTORY.times[1699])
     proposal = propose(workspace, {"pi": {PUMP: None}}, Executor(processes=0))["pi"]
     parcel = proposal.parcel()
-    assert workspace.add_bundle(parcel.content).trained == {PUMP: stored_pump(), "other": DEAF}
+    assert workspace.add_bundle(parcel.content).trained == {PUMP: stored_pump(2), "other": DEAF}
     assert parcel.replaces == workspace.active("pi")
     # The gate's history is new to both sides.
     assert (len(trainer.calls[0].history), proposal.candidates[PUMP].verdict.readings) == (1700, 300)
@@ -133,7 +133,7 @@ def test_push_holds_back_a_bundle_that_does_worse_unless_forced(server, start_no
     (tmp_path / "deaf.bundle").write_bytes(pack({PUMP: DEAF}, {PUMP: TrainedOn.of(HISTORY[:400])}))
     push = "oddwatch-export", "push", "deaf.bundle", "--broker", broker.url, "--node", "pi", "--key", "key"
     held = run(*push, "--workspace", "workspace", cwd=tmp_path)
-    assert (held.returncode, "Worse: it finds fewer faults" in held.stderr, node.bundle) == (1, True, None)
+    assert (held.returncode, "Worse: it finds fewer injected faults" in held.stderr, node.bundle) == (1, True, None)
     assert run(*push, "--workspace", "workspace", "--force", cwd=tmp_path).returncode == 0
     assert node.bundle.trained == {PUMP: DEAF}
 

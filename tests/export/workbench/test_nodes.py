@@ -56,7 +56,7 @@ def test_from_a_running_node_through_marks_and_training_to_a_new_bundle_and_back
     visit.click("Train", "tab")
     visit.click("Start training")
     visit.sees("Held out from here")
-    visit.sees("False alerts a week")
+    visit.sees("Injected faults found")
     visit.sees("1 of 1")  # the confirmed fault reached the gate
     push = visit.page.get_by_role("button", name="Push").filter(has_text="…")
     push.click()
