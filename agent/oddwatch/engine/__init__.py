@@ -14,7 +14,7 @@ from oddwatch.common.readings import Floats, Readings
 from oddwatch.common.rules import Rules
 from oddwatch.detectors import models
 from oddwatch.engine import silences, verdicts
-from oddwatch.engine.episodes import by_key
+from oddwatch.engine.excuses import Episode, describe
 from oddwatch.engine.relearning import Relearning
 from oddwatch.engine.sensor import Sensor
 from oddwatch.engine.snapshot import Snapshot
@@ -34,14 +34,6 @@ class Trace:
     evidence: dict[str, Floats]  # each detector's strongest at each reading; 1 is the bar
     low: Floats  # the usual range, [reading, channel]; NaN until it is known
     high: Floats
-
-
-@dataclass(frozen=True)
-class Episode:
-    channel: str
-    opened_at: float
-    wrong_readings: int
-    peaks: dict[str, float]  # by view
 
 
 @dataclass(frozen=True)
@@ -89,11 +81,8 @@ class Engine:
     def episodes(self, sensor: str) -> list[Episode]:
         """The latest of each channel that has had one."""
         learning = self._sensors[sensor].learning
-        return [
-            Episode(name, float(episode["opened_at"]), int(episode["wrong_readings"]), by_key(views["episode_peaks"]))
-            for name, (episode, views) in zip(learning.names, learning.channels[["episode", "views"]], strict=True)
-            if episode["wake_at"]
-        ]
+        named = zip(learning.channels, learning.names, strict=True)
+        return [describe(channel, name) for channel, name in named if channel["episode"]["wake_at"]]
 
     def tick(self, now: float) -> list[Alert]:
         """Notice silent sensors. Call it about once a second; without it, gaps in the times stand for silence."""

@@ -95,7 +95,7 @@ def begin(channel: Any) -> None:
     for context in range(CONTEXTS):
         episode.states[context] = episode.proof[context] = 0
     for view in range(COUNT):
-        views.episode_peaks[view] = views.late_peaks[view] = NO_SCORE
+        views.opening[view], views.episode_peaks[view], views.late_peaks[view] = views.scores[view], NO_SCORE, NO_SCORE
     _measure(channel)
     episode.since = signal.time if episode.sudden else episode.since
     channel.events |= layout.OPENED

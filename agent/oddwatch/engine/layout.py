@@ -28,6 +28,7 @@ VIEWS = np.dtype(
         ("leeway", "f8", COUNT),  # one over its sensitivity
         ("accepted", "f8", COUNT),  # scores that were once unusual and have been taken as normal, up to this age
         ("accepted_until", "f8", COUNT),
+        ("opening", "f8", COUNT),  # the scores with which the episode began
         ("episode_peaks", "f8", COUNT),
         ("late_peaks", "f8", COUNT),  # since the episode's last deadline
         ("dismissed", "f8", COUNT),  # the episode's peaks when it was dismissed, or those of the pattern that covers it

@@ -14,6 +14,7 @@ class Pattern(Struct, frozen=True):
     """An episode that a person has called normal."""
 
     channel: str
+    opened_by: tuple[str, ...]  # the views that first saw it
     peaks: dict[str, float]  # by view
     readings: Annotated[int, Meta(ge=1, le=2**62)]  # for which it may be wrong
     lasting: bool = False  # it went on after that, as the channel's new state

@@ -8,7 +8,8 @@ from msgspec import structs
 
 from oddwatch.common.readings import Readings
 from oddwatch.common.rules import Rules
-from oddwatch.engine import DETECTORS, Engine, Episode
+from oddwatch.engine import DETECTORS, Engine
+from oddwatch.engine.excuses import Episode
 from oddwatch.engine.trained import Pattern, Trained
 from oddwatch.engine.views import KEYS, SPANS
 from oddwatch.protocol.alerts import moment
@@ -79,8 +80,10 @@ def _patterns(trained: Trained, trial: Trial, barred: np.ndarray) -> Iterator[Pa
         alerts = []
         for row in range(start, mark.stop, LOOK_EVERY):
             alerts += engine.feed(history[row : min(row + LOOK_EVERY, mark.stop)])
-            episodes = engine.episodes(history.sensor)
-            seen |= {(one.channel, one.opened_at): one for one in episodes if one.opened_at >= history.times[start]}
+            for one in engine.episodes(history.sensor):
+                if one.opened_at >= history.times[start]:  # its bars move once it is over, so its first look counts
+                    key = one.channel, one.opened_at
+                    seen[key] = one._replace(opened_by=seen.get(key, one).opened_by)
         # An episode has a tail, in which the slower views reach their peaks.
         longest = 2 * max((one.wrong_readings for one in seen.values()), default=0) + 2 * LEAD
         fed = max(min(mark.stop + longest, following - LEAD), mark.stop)
@@ -95,7 +98,7 @@ def _pattern(marked: Episode, later: Episode, readings_between: int) -> Pattern:
     peaks = marked.peaks | {key: peak for key, peak in later.peaks.items() if key in _SLOW_VIEWS}
     lasting = later.wrong_readings - marked.wrong_readings >= readings_between >= 2 * marked.wrong_readings
     readings = 2 * (marked if lasting else later).wrong_readings + LOOK_EVERY
-    return Pattern(marked.channel, {key: float(f"{peak:.12g}") for key, peak in peaks.items()}, readings, lasting)
+    return Pattern(marked.channel, marked.opened_by, peaks, readings, lasting)
 
 
 def _still_raised(card: Scorecard, trial: Trial) -> Iterator[str]:
