@@ -5,12 +5,10 @@ import sys
 PROGRAM = """
 import numpy as np
 from oddwatch.common import jit
-from oddwatch.detectors import steps
+from oddwatch.detectors import drift
 
 def call():
-    errors = np.ones((5, 1))
-    steps.smooth(errors, np.ones((5, 1), bool), 0.5, np.zeros(1))
-    print(errors.sum(), len(steps.smooth.stats.cache_hits))
+    print(drift.ks_distance(np.zeros(2), np.arange(2.0)), len(drift.ks_distance.stats.cache_hits))
 
 jit.load(call)
 """
