@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-DEVICE = ["kernel", "replay", "api", "live"]
+DEVICE = ["kernel", "replay", "api", "live", "plant"]
 WORKSTATION = ["training", "fleet", "workbench"]
 
 if __name__ == "__main__":

@@ -6,6 +6,9 @@ SUMMARIES = {
     "demo": "Show oddwatch at work on simulated machines.",
     "serial": "Act as a board on a pseudo-terminal.",
     "mqtt": "Act as a board that publishes to a broker.",
+    "modbus": "Act as a Modbus meter, on a pseudo-terminal or on TCP.",
+    "sparkplug": "Act as a Sparkplug B edge node.",
+    "vibration": "Act as an accelerometer on a bearing.",
     "csv": "Write a board's readings to a file.",
     "machines": "List the machines and what can happen to them.",
 }

@@ -1,5 +1,6 @@
 """The wires between a simulated board and the agent: a pseudo-terminal, or a broker."""
 
+import contextlib
 import os
 import select
 import time
@@ -55,6 +56,15 @@ class SerialLink:
         while not self.is_open:
             time.sleep(0.02)
         time.sleep(BOOT_TIME)
+
+    def receive(self, seconds: float) -> bytes:
+        """What the program at the other end has written, if anything comes in this time."""
+        if self._master is None or not self.is_open:
+            time.sleep(seconds)
+        elif select.select([self._master], [], [], seconds)[0]:
+            with contextlib.suppress(OSError):  # it has just closed the port
+                return os.read(self._master, 4096)
+        return b""
 
     def send(self, message: bytes) -> None:
         self.send_noise(message + b"\r\n")

@@ -1,6 +1,9 @@
+import contextlib
+
 import pytest
 
 from oddwatch_sim.links import SerialLink
+from support.notifications import Phone
 from support.rigged import RiggedAgent
 
 
@@ -18,3 +21,8 @@ def start_rigged(tmp_path, new_log, supervised):
         return supervised(RiggedAgent(new_log("agent"), *arguments, node="pi", state=tmp_path / "state", **options))
 
     return start
+
+
+@pytest.fixture
+def new_phone(cleanup):
+    return lambda: cleanup.enter_context(contextlib.closing(Phone()))

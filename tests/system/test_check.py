@@ -118,7 +118,7 @@ def test_an_alert_that_the_acl_denies_waits_until_it_is_allowed(tmp_path, guarde
     agent = start_rigged(
         *("--broker", guarded.url.replace("//", "//pi:hunter2@"), "--topic", "tank"),
         *("-c", node.write_config(tmp_path, "tank")),
-        constants={"publish.outbox.RETRY_DENIED_AFTER": 0.1},
+        constants={"sinks.mqtt.RETRY_DENIED_AFTER": 0.1},
     )
     node.wait_for_problem(agent, "ACL")
     node.publish(boss, "tank", 10, level=150)

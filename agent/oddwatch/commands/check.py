@@ -24,14 +24,15 @@ Examples:
     metavar="SECONDS",
     help="Wait this long at most for readings; 10 unless given.",
 )
-def command(config: Config, seconds: float) -> None:
+@click.option("--send", is_flag=True, help="Send a test message to each notify target.")
+def command(config: Config, seconds: float, send: bool) -> None:
     """Test a config and its connections without starting. Exits with 1 if something needs fixing."""
     require_sources(config)
 
     from oddwatch.daemon.checks import check
 
     failed = False
-    for result in check(config, seconds):
+    for result in check(config, seconds, send):
         click.echo(f"{'ok' if result.good else 'PROBLEM':<8}{printable(result.text)}")
         failed |= not result.good
     if failed:

@@ -7,11 +7,12 @@ import signal
 import time
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
+from oddwatch.commands import registers
 from oddwatch.commands.options import PATH, SOURCES, config_options, require_sources
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.text import printable
@@ -32,19 +33,26 @@ Examples:
   oddwatch inspect                          list the serial ports
   oddwatch inspect --serial /dev/ttyUSB0@9600
   oddwatch inspect --broker mqtt://localhost --topic '#' --for 60
+  oddwatch inspect --modbus /dev/ttyUSB0@9600 --unit 3 --input 0-40
   oddwatch inspect history.csv
 """
 )
 @click.argument("files", nargs=-1, type=PATH)
 @click.option("--for", "seconds", type=float, default=10, metavar="SECONDS", help="How long to listen.  [default: 10]")
 @click.option("--json", "as_json", is_flag=True, help="Print each channel as a line of JSON.")
+@registers.options
 @config_options(SOURCES)
 @table_options
-def command(files: tuple[Path, ...], seconds: float, as_json: bool, config: Config, table: TableOptions) -> None:
+def command(
+    files: tuple[Path, ...], seconds: float, as_json: bool, config: Config, table: TableOptions, **unit: Any
+) -> None:
     """Show the channels in files or live sources, and why some are not watched. Alone, list the serial ports."""
     if not seconds > 0:
         raise click.BadParameter("give a number of seconds above 0.", param_hint="--for")
-    live = bool(config.serial or config.topics or config.broker)
+    if unit["modbus"]:
+        registers.show(as_json, **unit)
+        return
+    live = bool(config.serial or config.topics or config.broker or config.modbus)
     if not (files or live):
         _list_ports(as_json)
         return

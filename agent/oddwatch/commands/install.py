@@ -1,14 +1,13 @@
 """`oddwatch install`"""
 
 import json
-import secrets
 import time
 from pathlib import Path
 
 import click
 
 from oddwatch.commands.options import PATH, STATE, config_options
-from oddwatch.common.errors import OddwatchError
+from oddwatch.commands.staging import new_ticket, staged
 from oddwatch.config.settings import Config
 from oddwatch.daemon.local import ask, call
 
@@ -30,8 +29,7 @@ def command(bundle: Path | None, rollback: bool, config: Config) -> None:
     """
     if rollback == bool(bundle):
         raise click.UsageError("Give either a bundle or --rollback.")
-    ticket = f"incoming-{secrets.token_hex(4)}"
-    active = _install(config, bundle, ticket) if bundle else _wait_for(config, "rollback", ticket)
+    active = _install(config, bundle) if bundle else _wait_for(config, "rollback", new_ticket())
     click.echo(f"The bundle {active} is active." if active else "No bundle is active; the online detectors go on.")
     if ask(config.state, "status") is None:
         click.echo(
@@ -39,25 +37,13 @@ def command(bundle: Path | None, rollback: bool, config: Config) -> None:
         )
 
 
-def _install(config: Config, bundle: Path, ticket: str) -> str | None:
+def _install(config: Config, bundle: Path) -> str | None:
     from oddwatch.updates.bundle import read_bytes, unpack
 
     content = read_bytes(bundle)
     unpack(content, str(bundle))
-    # The service cannot see users' folders, so it gets a copy in its own.
-    staged = config.state / ticket
-    try:
-        config.state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            staged.write_bytes(content)
-            staged.chmod(0o644)
-            return _wait_for(config, "install", ticket)
-        finally:
-            staged.unlink(missing_ok=True)
-    except OSError as error:
-        raise OddwatchError(
-            f"Cannot write to {config.state}: {error.strerror}. Use sudo, or name the agent's folder with --state."
-        ) from error
+    with staged(config.state, content) as ticket:
+        return _wait_for(config, "install", ticket)
 
 
 def _wait_for(config: Config, action: str, ticket: str) -> str | None:

@@ -39,6 +39,9 @@ STATE: list[Decorator] = [
 IDENTITY: list[Decorator] = [
     click.option("--node", metavar="NAME", help="This agent's name; the host name unless given."),
     click.option("--trust", multiple=True, metavar="PUBLIC_KEY", help="Accept bundles signed with this key."),
+    click.option(
+        "--notify", multiple=True, metavar="URL", help="Send alerts to this Apprise URL; critical=URL for less."
+    ),
 ]
 
 
@@ -60,6 +63,7 @@ def config_options(*groups: list[Decorator]) -> Decorator:
             if IDENTITY in groups:
                 changes["node"] = options.pop("node") or config.node
                 changes["trust"] = config.trust + options.pop("trust")
+                changes["notify"] = config.notify + options.pop("notify")
             return command(config=_build(Config, msgspec.structs.asdict(config) | changes), **options)
 
         return _apply([option for group in (CONFIG, *groups) for option in group], with_config)
@@ -83,9 +87,10 @@ def broker_options(command: Command) -> Command:
 def require_sources(config: Config) -> None:
     if config.topics and not config.broker:
         raise OddwatchError("Topics are given but no broker. Add --broker mqtt://HOST, or [broker] to the config.")
-    if not (config.topics or config.serial):
+    if not (config.topics or config.serial or config.modbus):
         raise OddwatchError(
-            "There is nothing to read. Give --serial PORT, or --broker URL with --topic FILTER ('#' reads all topics)."
+            "There is nothing to read. Give --serial PORT, --broker URL with --topic FILTER ('#' reads all topics), "
+            "or a config with [[modbus]]."
         )
 
 

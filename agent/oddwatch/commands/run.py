@@ -10,6 +10,7 @@ from oddwatch.config.settings import Config
 EXAMPLES = """\b
 Examples:
   oddwatch run --serial /dev/ttyUSB0@9600
+  oddwatch run --serial /dev/ttyUSB0@9600 --notify ntfys://ntfy.sh/SECRET-TOPIC
   oddwatch run --broker mqtt://localhost --topic 'sensors/#'
   oddwatch run -c /etc/oddwatch/oddwatch.toml
 """
@@ -18,7 +19,7 @@ Examples:
 @click.command(epilog=EXAMPLES)
 @config_options(SOURCES, IDENTITY, STATE)
 def command(config: Config) -> None:
-    """Watch sensors and publish alerts. With no broker, alerts go to the log."""
+    """Watch sensors and publish alerts. They always go to the log too."""
     require_sources(config)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its pool would only cost memory and start-up time
 

@@ -1,6 +1,9 @@
 """Numbers, durations and sensors' own text, as people read them."""
 
 import math
+import re
+
+UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 
 def printable(text: str) -> str:
@@ -13,6 +16,13 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
     return f"{seconds:.0f} s" if seconds >= 1 else f"{seconds:.2g} s"
+
+
+def seconds_in(text: str) -> float:
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?(s|m|min|h|d)", "0s" if text == "0" else text)
+    if not found:
+        raise ValueError(f"{text!r} is no length of time. Give a number with its unit, such as 90s, 30m, 2h or 1d")
+    return float(found[1]) * UNITS[found[2]]
 
 
 def number(value: float, width: float = 0.0) -> str:

@@ -95,8 +95,8 @@ def _explain(key: str, error: msgspec.ValidationError) -> str:
     key = (key + place.rstrip("`")).lstrip(".")
     cause = re.sub(r"`(\w+)(?: \| null)?`", lambda found: TYPE_NAMES.get(found[1], found[1]), cause)
     cause = cause.replace("Object missing required field", "add the setting").replace("Expected", "expected")
-    if key == "serial":
-        cause += ". Start each port with [[serial]]"
+    if key in ("serial", "modbus"):
+        cause += f". Start each {'port' if key == 'serial' else 'unit'} with [[{key}]]"
     elif key == "broker" and "a table" in cause:
         cause += '. Write [broker], then url = "mqtt://HOST"'
     return f"{key}: {cause}" if key else cause

@@ -10,6 +10,8 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Meta, Struct, field
 
 from oddwatch.common.errors import OddwatchError
+from oddwatch.config.modbus import ModbusConfig, check_lines
+from oddwatch.config.notify import targets
 from oddwatch.decode.settings import SensorSettings
 from oddwatch.protocol import topics
 
@@ -78,6 +80,7 @@ class SerialConfig(Section, frozen=True, kw_only=True):
     port: Annotated[str, Meta(min_length=1)]
     baud: Annotated[int, Meta(gt=0, le=100_000_000)] = 115_200
     republish: bool = False
+    sample_rate: Annotated[float, Meta(ge=128, le=100_000)] | None = None  # its lines are samples of vibration
 
     def __post_init__(self) -> None:
         # pyserial accepts other URL schemes too, and spy:// would write files.
@@ -118,6 +121,8 @@ class Config(Section, frozen=True, kw_only=True):
     forget_after_days: Annotated[float, Meta(gt=0)] = 30.0
     broker: BrokerConfig | None = None
     serial: tuple[SerialConfig, ...] = ()
+    modbus: tuple[ModbusConfig, ...] = ()
+    notify: tuple[str, ...] = ()
     sensors: dict[str, SensorSettings] = {}
     home_assistant: HomeAssistantConfig = HomeAssistantConfig()
     metrics: MetricsConfig = MetricsConfig()
@@ -126,6 +131,8 @@ class Config(Section, frozen=True, kw_only=True):
         topics.check_node(self.node)
         for topic in self.topics:
             topics.check_filter(topic)
-        ports = [serial.port for serial in self.serial]
+        targets(self.notify)
+        check_lines(self.modbus)
+        ports = [*(serial.port for serial in self.serial), *{unit.port for unit in self.modbus}]
         if twice := [port for port in ports if ports.count(port) > 1]:
             raise ValueError(f"the serial port {twice[0]} is given twice. List it once")

@@ -1,8 +1,16 @@
-"""Which services an agent runs."""
+"""Which services and sinks an agent runs."""
 
+from collections.abc import Callable
+
+from oddwatch.config.notify import targets
+from oddwatch.config.settings import Config
 from oddwatch.publish.home_assistant import HomeAssistant
 from oddwatch.publish.sensor_state import SensorStates
 from oddwatch.services.interface import Host, Service
+from oddwatch.sinks.log import LogSink
+from oddwatch.sinks.notify import NotifySink
+from oddwatch.sinks.outbox import Sink
+from oddwatch.store.store import Store
 from oddwatch.updates.feedback import FeedbackService
 from oddwatch.updates.service import UpdatesService
 
@@ -16,3 +24,8 @@ def make_services(host: Host) -> list[Service]:
 
         services.append(Metrics(host))
     return services
+
+
+def make_sinks(config: Config, store: Store, wake: Callable[[], None]) -> list[Sink]:
+    """Beside the broker's."""
+    return [LogSink(store), *(NotifySink(store, target, wake) for target in targets(config.notify))]

@@ -10,8 +10,10 @@ import msgspec
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Readings
+from oddwatch.config.notify import targets
 from oddwatch.config.settings import Config
-from oddwatch.daemon.addons import make_services
+from oddwatch.daemon import imports
+from oddwatch.daemon.addons import make_services, make_sinks
 from oddwatch.daemon.checkpoints import Checkpoints
 from oddwatch.daemon.clock import Clock
 from oddwatch.daemon.drops import Drops
@@ -25,9 +27,11 @@ from oddwatch.mqtt.link import Link
 from oddwatch.protocol import topics
 from oddwatch.protocol.alerts import Alert, moment
 from oddwatch.protocol.status import Report, Status
-from oddwatch.publish.outbox import Outbox
 from oddwatch.publish.sensor_state import OLD_NODE
 from oddwatch.services.interface import LocalCommand, Service
+from oddwatch.sinks import notify
+from oddwatch.sinks.mqtt import MqttSink
+from oddwatch.sinks.outbox import Outbox
 from oddwatch.store.history import History
 from oddwatch.store.store import Store
 
@@ -54,7 +58,9 @@ class Agent:
         self.history = History(store)
         self.checkpoints = Checkpoints(self.engine, store, self.history)
         self.sensor_table = SensorTable(config, self._drop_sensor)
-        self.outbox = Outbox(store, topics.alerts(config.node), lambda: self.waker())
+        self.engine.notices = self.decoder.notices
+        self.to_broker = MqttSink(store, topics.alerts(config.node), lambda: self.waker())
+        self.outbox = Outbox(store, [self.to_broker, *make_sinks(config, store, lambda: self.waker())])
         self.open_incidents = store.get_json("open", dict[str, Alert]) or {}
         self.relearner: Relearner | None = None
         self.readings = 0
@@ -134,11 +140,7 @@ class Agent:
                 del self.open_incidents[alert.id]
         self.store.put("open", msgspec.json.encode(self.open_incidents))
         self.store.commit(urgent=bool(alerts))
-        if self.link:
-            self.outbox.send(self.link)
-        for alert in alerts:
-            level = logging.INFO if alert.state == "cleared" else logging.WARNING
-            log.log(level, "%s %s: %s", alert.state.upper(), alert.id, alert.message)
+        self.outbox.deliver()
         if alerts:
             self.status_changed()
             self.tell_services(lambda service: service.on_alerts(alerts))
@@ -162,6 +164,7 @@ class Agent:
         if lost := self.store.lost_rows + self.outbox.lost:
             dropped["history or alerts that waited too long for the disk or the broker"] = lost
         problems = [*self.problems(), *filter(None, [self.store.problem]), *self.drops.problems()]
+        problems += [problem for sink in self.outbox.sinks for problem in sink.problems()]
         problems += self.sensor_table.unmatched_settings()
         if self.store.set_aside:
             problems.append(f"The state was damaged and began anew. The old one is kept as {self.store.set_aside}.")
@@ -178,7 +181,7 @@ class Agent:
             sensors=len(self.sensor_table.sensors),
             channels=self.sensor_table.channels,
             incidents=len(self.open_incidents),
-            outbox=len(self.outbox),
+            outbox=len(self.to_broker.queue.waiting),
             recording=self.store.problem is None,
             stored_bytes=self.store.stored_bytes,
             problems=problems,
@@ -188,7 +191,9 @@ class Agent:
         return status
 
     def report(self) -> bytes:
-        return msgspec.json.encode(Report(status=self.status(), sensors=self.engine.status()))
+        return msgspec.json.encode(
+            Report(status=self.status(), sensors=self.engine.status(), relearning=bool(self.relearner))
+        )
 
     def put_report(self) -> None:
         """Save the report for `oddwatch status` when no agent runs, and each sensor's silence for the next run."""
@@ -205,7 +210,12 @@ class Agent:
             self.forget(os.fsdecode(sensor))
             return b""
 
-        commands: dict[str, LocalCommand] = {"status": lambda _: self.report(), "forget": forget}
+        commands: dict[str, LocalCommand] = {
+            "status": lambda _: self.report(),
+            "forget": forget,
+            "extents": lambda _: imports.extents(self.engine, self.config),
+            "learn": self._learn,
+        }
         for service in self.services:
             commands |= service.commands()
         if command not in commands:
@@ -226,6 +236,22 @@ class Agent:
             yield
         except Exception as error:
             self._blame(origin, error)
+
+    def _learn(self, name: bytes) -> bytes:
+        """`name` is a file of history that the caller has put in the state folder."""
+        staged = imports.read_staged(self.config.state / os.fsdecode(name))
+        for sensor, extent in staged.extents.items():
+            if not self.sensor_table.has_room(sensor, extent.channels):
+                raise OddwatchError(f"Cannot learn {sensor}: {NO_ROOM}.")
+            if sensor not in self.sensor_table.sensors:
+                self.sensor_table.add(sensor, TrackedSensor(extent.channels, heard=self.sensor_table.age))
+        self.history.flush()
+        imports.store_history(self.store, staged)
+        for sensor, extent in staged.extents.items():
+            self.engine.learn_again(sensor, extent.channels, extent.first)
+        self.save(staged.extents)
+        self.relearner = Relearner(self.engine, self.store, self.history)
+        return b""
 
     def _score(self, readings: Readings, record: bool = True) -> list[Alert]:
         admitted = self.sensor_table.admit(readings)
@@ -282,6 +308,9 @@ def open_agent(config: Config, for_command: bool = False) -> Iterator[Agent]:
         agent = Agent(config, store)
         if not for_command:  # saved only after the services have accepted the config
             store.put("config", msgspec.json.encode({name: getattr(config, name) for name in REMEMBERED}))
+            wanted = {notify.cursor_of(target) for target in targets(config.notify)}
+            for cursor in {notify.CURSORS + name for name in store.names(notify.CURSORS)} - wanted:
+                store.put(cursor, b"")  # should the target return, it is not sent all that happened meanwhile
             if last_run.node != config.node:
                 store.put(OLD_NODE, last_run.node.encode())
         agent.resume(last_run)
@@ -295,6 +324,8 @@ def run_command(config: Config, command: str, payload: bytes) -> bytes:
     try:
         with open_agent(config, for_command=True) as agent:
             reply = agent.carry_out(command, payload)
+            while agent.relearner and command == "learn":
+                agent.relearn()
             if not agent.store.commit():
                 raise OddwatchError(f"Cannot write to {config.state}. Check its owner and the free space.")
         return reply
@@ -309,4 +340,4 @@ def _as_last_run(config: Config, last: Config) -> Config:
     """Fill in the last run's settings, because a command gets only the state folder but needs the name and limits."""
     defaults = Config()
     unset = [name for name in REMEMBERED if getattr(config, name) == getattr(defaults, name)]
-    return msgspec.structs.replace(config, broker=None, **{name: getattr(last, name) for name in unset})
+    return msgspec.structs.replace(config, broker=None, notify=(), **{name: getattr(last, name) for name in unset})

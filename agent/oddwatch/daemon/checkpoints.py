@@ -32,12 +32,20 @@ FACTS = "facts/"  # with a sensor's name, the note that holds its incidents and 
 class ScoredHistory:
     """Reads stored history as the engine was given it: late readings are recorded, but were never scored."""
 
-    def __init__(self, store: Store, after: int, latest: dict[str, float] | None = None) -> None:
-        self._store, self._after, self._latest = store, after, latest or {}
+    def __init__(
+        self, store: Store, stretches: list[tuple[int, float]], latest: dict[str, float] | None = None
+    ) -> None:
+        """Each stretch is the chunks after one id and up to another."""
+        self._store, self._stretches, self._latest = store, stretches, latest or {}
+        self._after = stretches[0][0]
 
     def next(self, wanted: Callable[[str, int], bool]) -> list[Readings] | None:
         """The wanted sensors' readings in the next chunk, or None at the end."""
         rows = self._store.read("history", self._after, most_bytes=0)
+        if len(self._stretches) > 1 and not (rows and rows[0].id <= self._stretches[0][1]):
+            del self._stretches[0]
+            self._after = self._stretches[0][0]
+            return []
         if not rows:
             return None
         self._after = rows[0].id
@@ -84,7 +92,7 @@ class Checkpoints:
         """What was scored and recorded after each sensor's checkpoint."""
         statuses = self._engine.status()
         latest = {status.sensor: status.last_time.timestamp() - 0.001 for status in statuses if status.last_time}
-        history = ScoredHistory(self._store, self._store.get_json("swept", int) or 0, latest)
+        history = ScoredHistory(self._store, [(self._store.get_json("swept", int) or 0, math.inf)], latest)
         while (batches := history.next(lambda sensor, chunk: chunk > self._saved_to.get(sensor, 0))) is not None:
             yield from batches
 

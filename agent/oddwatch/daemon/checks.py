@@ -9,12 +9,14 @@ from typing import NamedTuple
 import msgspec
 
 from oddwatch.common.errors import OddwatchError
+from oddwatch.config.notify import targets
 from oddwatch.config.settings import BrokerConfig, Config
 from oddwatch.decode import settings
 from oddwatch.decode.decoder import Decoder
 from oddwatch.mqtt.link import Link, Message
 from oddwatch.protocol import topics
 from oddwatch.publish.node_status import name_taken, other_node
+from oddwatch.sinks import notify
 from oddwatch.sources.group import Sources
 from oddwatch.store import database
 from oddwatch.updates.signing import trusted_key
@@ -25,7 +27,7 @@ class CheckResult(NamedTuple):
     text: str
 
 
-def check(config: Config, seconds: float) -> Iterator[CheckResult]:
+def check(config: Config, seconds: float, send: bool = False) -> Iterator[CheckResult]:
     yield CheckResult(True, f"The settings are valid. This node is called {config.node}.")
     instance = None
     try:
@@ -41,6 +43,11 @@ def check(config: Config, seconds: float) -> Iterator[CheckResult]:
         except OddwatchError as error:
             yield CheckResult(False, str(error))
             config = msgspec.structs.replace(config, broker=None, topics=())
+    for target in targets(config.notify):
+        note = notify.Note(f"A test from {config.node}", "oddwatch can reach you here.", "success") if send else None
+        good = f"{target} took a test message." if send else f"{target} is a valid URL; --send tries it."
+        problem = notify.send(target, note)
+        yield CheckResult(not problem, problem or good)
     yield from _check_sources(config, seconds)
 
 
@@ -83,17 +90,10 @@ def _check_sources(config: Config, seconds: float) -> Iterator[CheckResult]:
                 if readings.sensor in config.sensors:
                     channels[readings.sensor] = readings.channels
             unmatched = settings.unmatched(config.sensors, channels)
-            settled = all(port.port in heard or port.problem for port in sources.serial) and not sources.unmatched
-            if sources.tried and ((settled and not unmatched) or time.monotonic() >= deadline):
+            causes = [drop for drop, _ in drops.most_common()]
+            found = [result for source in sources.all for result in source.check(heard, causes)]
+            settled = all(good is not None for good, _ in found) and not unmatched
+            if sources.tried and (settled or time.monotonic() >= deadline):
                 break
         yield from (CheckResult(False, problem) for problem in sources.problems(patience=0) + unmatched)
-        for port in sources.serial:
-            if port.port in heard:
-                yield CheckResult(True, f"Readings arrive on {port.port}.")
-            elif port.heard and not port.problem:
-                causes = [cause for (origin, cause), _ in drops.most_common() if origin == port.port]
-                cause = causes[0] if causes else "listen for longer with --for, or look at it with `oddwatch inspect`"
-                yield CheckResult(False, f"{port.port} sends data but no readings: {cause}")
-        if sources.mqtt:
-            arriving = [each for each in sources.mqtt.filters if each not in sources.unmatched]
-            yield from (CheckResult(True, f"Messages arrive on {each}.") for each in arriving)
+        yield from (CheckResult(bool(good), text) for good, text in found if text)

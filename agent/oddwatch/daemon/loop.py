@@ -51,6 +51,8 @@ class Loop:
         self.config = config = agent.config
         self.listener = local.listen(config.state)
         self.threads = [*sources.threads, *(worker for service in agent.services for worker in service.workers())]
+        self.sink_threads = [thread for sink in agent.outbox.sinks for thread in sink.threads]
+        self.threads += self.sink_threads
         self.stopping = False
         self.trouble: str | None = None
         outage = next((alert for alert in agent.open_incidents.values() if alert.sensor == BROKER), None)
@@ -63,7 +65,7 @@ class Loop:
         self.uplink = Uplink(agent, config.broker, sources.wake) if config.broker else None
         agent.waker, agent.problems = sources.wake, self.problems
         if self.uplink:
-            agent.link = self.uplink.link
+            agent.link = agent.to_broker.link = self.uplink.link
             self.threads.append(agent.link.thread)
 
     def run(self) -> str | None:
@@ -73,6 +75,8 @@ class Loop:
             signal.signal(number, self._stop)
         for service in agent.services:
             service.start()
+        for thread in self.sink_threads:
+            thread.start()
         if agent.link:
             agent.link.start()
         self._wait_for_sources()
@@ -93,6 +97,7 @@ class Loop:
                     local.answer(self.listener, agent.carry_out)
             if self.uplink:
                 self.uplink.serve()
+            agent.outbox.deliver()
             ticking = began - self.ticked_at >= TICK
             if ticking:
                 elapsed, self.ticked_at = began - self.ticked_at, began
@@ -127,6 +132,10 @@ class Loop:
         self.sources.pump(agent.clock.offset)
         batches = agent.decoder.drain()
         agent.take(batches)
+        for sensor in agent.decoder.drain_deaths():
+            agent.engine.declare_dead(sensor, agent.now())
+        for topic, payload in agent.decoder.drain_requests():
+            agent.publish(topic, payload, qos=0)
         for readings in agent.decoder.drain_late():
             if readings.sensor in agent.sensor_table.sensors:
                 agent.history.add(readings)
@@ -146,11 +155,11 @@ class Loop:
             unheard = list(agent.sensor_table.sensors)
             for thread in self.threads:
                 thread.excuse()
-        elif mqtt and not mqtt.up:
-            unheard = [sensor for sensor in agent.sensor_table.sensors if agent.decoder.port_of(sensor) is None]
         else:
-            self.listened += elapsed
-            agent.expect_sensors(self.listened)
+            unheard = self.sources.cannot_hear(agent.sensor_table.sensors)
+            if not mqtt or mqtt.up:
+                self.listened += elapsed
+                agent.expect_sensors(self.listened)
         agent.engine.excuse(unheard, now)
         agent.sensor_table.excuse(unheard, elapsed)
         alerts = self.outage.update(not mqtt or mqtt.up, mqtt.problem if mqtt else None, min(elapsed, STALL), now)
@@ -165,7 +174,7 @@ class Loop:
     def _keep_records(self) -> None:
         agent, age = self.agent, self.agent.sensor_table.age
         if not agent.link:
-            agent.outbox.discard()
+            agent.to_broker.discard()
         if self.set_aside != agent.store.set_aside:
             self.set_aside = agent.store.set_aside
             agent.outbox.store_again()
@@ -201,9 +210,11 @@ class Loop:
         self._take_readings()
         agent.save()
         agent.tell_services(lambda service: service.close())
+        for sink in agent.outbox.sinks:
+            sink.close()
         if self.uplink:
             self.uplink.close()
         else:
-            agent.outbox.discard()
+            agent.to_broker.discard()
         if self.listener:
             local.stop_listening(self.listener, self.config.state)

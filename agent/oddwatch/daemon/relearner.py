@@ -8,6 +8,7 @@ from collections import defaultdict
 import msgspec
 
 from oddwatch.daemon.checkpoints import ScoredHistory
+from oddwatch.daemon.imports import in_order_of_time
 from oddwatch.engine import Engine
 from oddwatch.protocol.alerts import Alert
 from oddwatch.protocol.control import Answered
@@ -25,9 +26,9 @@ class Relearner:
         lacking = engine.lacking()
         verdicts = _verdicts(store) if lacking else {}
         self.sensors = {name: engine.relearning(name, verdicts.get(name, [])) for name in lacking}
-        self._reader = ScoredHistory(store, after=0)
+        self._reader = ScoredHistory(store, in_order_of_time(store))
         for name in lacking:
-            log.warning("Some of what was learned about %s is missing. It is learned again from its history.", name)
+            log.info("%s is learned again from its history.", name)
 
     def work(self) -> tuple[list[str], list[Alert]] | None:
         """Once the history is through: the sensors that were learned again, and the alerts that follow from that."""

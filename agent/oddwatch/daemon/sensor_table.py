@@ -28,8 +28,13 @@ class SensorTable:
         self.channels = 0
         self.age = 0.0  # seconds spent listening; the time of day could jump and make every sensor look gone
         self._config = config
+        # A unit that is asked has answered within a few tries, or will not.
+        self._polled = {
+            naming.destination(unit.name, config.sensors).sensor: 30 + 5 * unit.every for unit in config.modbus
+        }
         self._named = {
             *config.sensors,
+            *self._polled,
             *(naming.destination(serial.port, config.sensors).sensor for serial in config.serial),
         }
         self._evict = evict
@@ -72,8 +77,16 @@ class SensorTable:
     def never_heard(self, listened: float) -> dict[str, float]:
         """The config's sensors that have had their time for a first reading, each with that time."""
         wanted = ((name, one) for name, one in self._config.sensors.items() if one.watch is not False)
-        allowed = {name: one.silent_after or FIRST_READING for name, one in wanted if name not in self.sensors}
-        return {name: seconds for name, seconds in allowed.items() if listened > seconds}
+        allowed = self._polled | {
+            name: one.silent_after or self._polled.get(name, FIRST_READING) for name, one in wanted
+        }
+        return {name: seconds for name, seconds in allowed.items() if listened > seconds and name not in self.sensors}
+
+    def has_room(self, sensor: str, channels: tuple[str, ...]) -> bool:
+        fits = (
+            len(self.sensors) < self._config.max_sensors and self.channels + len(channels) <= self._config.max_channels
+        )
+        return fits or sensor in self.sensors
 
     def unwatched(self, last_run: settings.Sensors) -> list[str]:
         """Sensors that the config has switched off, or whose readings it now gives to another name."""

@@ -1,6 +1,5 @@
 """The node's side of its broker link: alerts and the status go out, and requests come in to the services."""
 
-import time
 from collections import deque
 from collections.abc import Callable
 
@@ -47,17 +46,12 @@ class Uplink:
         if refused := self._refused - self._refusals_counted:
             self._refusals_counted += refused
             agent.drops.count("the broker", "too many requests at once", refused)
-        agent.outbox.send(self.link)
 
     def close(self) -> None:
-        """Deliver alerts for about two more seconds. The rest of the outbox stays on disk."""
-        agent, link, deadline = self._agent, self.link, time.monotonic() + 2
-        while agent.outbox and link.flush(1.0) and not link.denied and time.monotonic() < deadline:
-            agent.outbox.send(link)
-        status = agent.status()
+        status = self._agent.status()
         status.online = False
         self.status.send(status, at_once=True)
-        link.close()
+        self.link.close()
 
     def _queue(self, message: Message) -> None:
         if self._bytes_asked - self._bytes_answered > MOST_REQUEST_BYTES:

@@ -3,21 +3,28 @@
 import functools
 import math
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 from oddwatch.common.readings import Readings
 from oddwatch.decode import vendors
 from oddwatch.decode.collector import collect, collect_late
-from oddwatch.decode.documents import load
+from oddwatch.decode.documents import load, walk
 from oddwatch.decode.formats import ParsedRecord, from_json
-from oddwatch.decode.limits import LONG_NAME, MAX_NAME, MAX_PAYLOAD, MAX_TRACKED, Dropped
+from oddwatch.decode.limits import LONG_NAME, MAX_BLOCK, MAX_NAME, MAX_PAYLOAD, MAX_TRACKED, Dropped
 from oddwatch.decode.lines import LineParser, NotText
 from oddwatch.decode.naming import BARE, destination
 from oddwatch.decode.port import NOISE, Gate, Splitter
 from oddwatch.decode.router import Router, Stream
 from oddwatch.decode.settings import Sensors
+from oddwatch.decode.shapes import usual_device
 from oddwatch.decode.values import all_plain
+from oddwatch.decode.vibration import FEWEST, Axes, Gatherer, SampleLines, as_axes, take_rate, take_waveforms
 from oddwatch.decode.vocabulary import COUNTER
 
+if TYPE_CHECKING:
+    from oddwatch.decode.sparkplug import Sparkplug
+
+BLOCK_TOO_LARGE = f"a message of over {MAX_BLOCK // 1024} KiB; send a waveform in shorter blocks"
 TOO_LARGE = f"a message of over {MAX_PAYLOAD // 1024} KiB"
 BINARY = "a message that is not text; narrow the topic filter to leave it out"
 SELDOM = "seen only once or twice, as boot messages are"
@@ -42,16 +49,26 @@ class Decoder:
         self._on_drop = on_drop
         self._topics: dict[str, Stream] = {}
         self._ports: dict[str, tuple[Stream, Splitter, LineParser, Gate]] = {}
+        self._polled: dict[str, Stream] = {}
+        self._samples: dict[str, SampleLines] = {}
+        self._gatherer = Gatherer()
+        self._sparkplug: Sparkplug | None = None
         self._late: list[Readings] = []
+        self._deaths: list[str] = []
+        self.notices = self._router.notices
 
     def message(self, topic: str, payload: bytes, arrival: float, retained: bool = False) -> bool:
         """True if it gave a reading."""
         try:
             stream = self._topics.get(topic) or self._new_topic(topic)
-            if stream.skip or retained or not payload:
+            if stream.skip or retained:
                 return False
-            if len(payload) > MAX_PAYLOAD:
-                raise Dropped(TOO_LARGE)
+            if stream.vendor is vendors.SPARKPLUG:
+                return self._sparkplug_message(topic, payload, arrival)
+            if not payload:
+                return False
+            if len(payload) >= 2 * FEWEST and (taken := self._long_message(stream, payload, arrival)) is not None:
+                return taken
             if payload[0] != ord("{") or (ord("\n") in payload and b"\n{" in payload):
                 return self._other_message(stream, payload, arrival)
             document = load(payload)
@@ -64,6 +81,24 @@ class Decoder:
             self._on_drop(topic, BINARY)
         return False
 
+    def fields(self, origin: str, fields: dict[str, Any], arrival: float) -> None:
+        """A reading that needs no parsing, from an origin that was given to `expect`."""
+        try:
+            self._router.take(self._polled[origin], ParsedRecord(fields), arrival)
+        except Dropped as error:
+            self._on_drop(origin, str(error))
+
+    def expect(self, origin: str, sample_rate: float | None = None) -> None:
+        """Name an origin that is not on the broker. With a rate, it is a port whose lines are samples of vibration."""
+        self._polled[origin] = Stream(origin, is_port=True, is_chosen=True)
+        if sample_rate:
+            self._samples[origin] = SampleLines(sample_rate, functools.partial(self._on_drop, origin))
+
+    def connected(self) -> None:
+        """Call each time that the broker is reached anew."""
+        if self._sparkplug:
+            self._sparkplug.forget_births()
+
     def opened(self, port: str, now: float) -> None:
         """Call each time a port is opened, because the first bytes may be the end of a line."""
         (self._ports.get(port) or self._new_port(port))[1].opened(now)
@@ -72,8 +107,14 @@ class Decoder:
         """Lines may be split between chunks anywhere."""
         stream, splitter, parser, gate = self._ports.get(port) or self._new_port(port)
         router = self._router
+        if port in self._samples:
+            for fields in self._samples[port].add(splitter.split(chunk, arrival)):
+                self.fields(port, fields, arrival)
+            return
         for line in filter(None, splitter.split(chunk, arrival)):
             try:
+                if len(line) >= 2 * FEWEST and self._long_message(stream, line, arrival) is not None:
+                    continue
                 records = parser.parse(line, arrival)
                 if parser.kind == "structured" or not records:
                     router.take_all(stream, records, arrival)
@@ -108,11 +149,24 @@ class Decoder:
         late, self._late = self._late, []
         return late
 
+    def drain_deaths(self) -> list[str]:
+        """The sensors that have said that they are gone."""
+        deaths, self._deaths = self._deaths, []
+        return deaths
+
+    def drain_requests(self) -> list[tuple[str, bytes]]:
+        """Topics and payloads to publish, so that devices say what their messages mean."""
+        if not self._sparkplug:
+            return []
+        requests, self._sparkplug.requests = self._sparkplug.requests, []
+        return requests
+
     def port_of(self, sensor: str) -> str | None:
         known = self._router.sensors.get(sensor)
         if known and known.channels:
             return known.port
-        return next((port for port in self._ports if destination(port, self._router.settings).sensor == sensor), None)
+        ports = (*self._ports, *self._polled)
+        return next((port for port in ports if destination(port, self._router.settings).sensor == sensor), None)
 
     def resume(self, sensor: str, channels: Iterable[str], last_time: float | None) -> None:
         """Go on from an earlier run: these channels hold numbers, and readings before this time are late."""
@@ -122,6 +176,7 @@ class Decoder:
         known.last = known.resumed = -math.inf if last_time is None else last_time
 
     def forget(self, sensor: str) -> None:
+        self.notices.pop(sensor, None)
         if self._router.sensors.pop(sensor, None):
             self._router.drop_plans()
 
@@ -152,6 +207,53 @@ class Decoder:
     def skipped(self) -> dict[str, str]:
         """The topics seen that never carry readings, each with the reason."""
         return {topic: stream.skip for topic, stream in self._topics.items() if stream.skip}
+
+    def _long_message(self, stream: Stream, payload: bytes, arrival: float) -> bool | None:
+        """None if it holds no waveform, and is an ordinary message."""
+        if len(payload) > MAX_BLOCK:
+            raise Dropped(BLOCK_TOO_LARGE if b"[" in payload[:4096] else TOO_LARGE)
+        if (
+            b"[" in payload
+            and payload.count(b",") >= FEWEST - 1
+            and payload.lstrip()[:1] in b"{["
+            and b"\n{" not in payload
+        ):
+            document = load(payload)
+            if axes := as_axes(document):
+                return self._take_waveforms(stream, axes, ParsedRecord({}), arrival)
+            if axes := take_waveforms(document):
+                return self._take_waveforms(stream, axes, ParsedRecord(walk(document)), arrival)
+        if len(payload) > MAX_PAYLOAD:
+            raise Dropped(TOO_LARGE)
+        return None
+
+    def _take_waveforms(self, stream: Stream, axes: Axes, rest: ParsedRecord, arrival: float) -> bool:
+        leaves = rest.leaves
+        rate, device = take_rate(leaves), [leaves[name] for name in usual_device(leaves, stream.id_is_device)]
+        found = self._gatherer.add((stream.name, *device), axes, rate, arrival)
+        return found is not None and self._router.take(stream, rest._replace(leaves=leaves | found), arrival)
+
+    def _sparkplug_message(self, topic: str, payload: bytes, arrival: float) -> bool:
+        if len(payload) > MAX_BLOCK:
+            raise Dropped(BLOCK_TOO_LARGE)
+        if self._sparkplug is None:
+            from oddwatch.decode.sparkplug import Sparkplug  # only a node that hears one pays for protobuf
+
+            self._sparkplug = Sparkplug()
+        origin, rows, dead = self._sparkplug.take(topic, payload, arrival)
+        # A group may have other members, which are alive.
+        places = [destination(one, self._router.settings) for one in dead]
+        self._deaths = [*self._deaths, *(place.sensor for place in places if not place.member)][-MAX_TRACKED:]
+        stream, taken = self._topics.get(origin) or self._new_topic(origin), False
+        for fields, time in rows:
+            axes = take_waveforms(fields)
+            record = ParsedRecord(walk(fields), (), time)
+            taken |= (
+                self._take_waveforms(stream, axes, record, arrival)
+                if axes
+                else self._router.take(stream, record, arrival)
+            )
+        return taken
 
     def _other_message(self, stream: Stream, payload: bytes, arrival: float) -> bool:
         payload = payload.removeprefix(b"\xef\xbb\xbf").strip(b" \t\r\n\x00")  # C code often sends its string's NUL

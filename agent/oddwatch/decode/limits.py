@@ -1,6 +1,7 @@
 """What is read at most. Input past a limit is dropped and counted."""
 
 MAX_PAYLOAD = 64 * 1024  # bytes in a message
+MAX_BLOCK = 512 * 1024  # bytes in a message that holds a waveform
 MAX_LINE = 4096  # bytes in a line of text
 MAX_DEPTH = 12  # levels of nested JSON
 MAX_FIELDS = 512  # in one reading, watched or not

@@ -33,11 +33,11 @@ class Destination:
         spellings = (name, f"{self.origin}.{field}", self.origin if field == BARE else name)
         for key, channel in self.settings.channels.items():
             if (channel.origin or key) in spellings:
-                return Channel(key, self._why(channel, why), channel.rate, configured=True)
-        return Channel(name, self._why(ChannelSettings(), why))
+                return Channel(key, self._why(key, channel, why), channel.rate, configured=True)
+        return Channel(name, self._why(name, ChannelSettings(), why))
 
-    def _why(self, channel: ChannelSettings, default: str | None) -> str | None:
-        if channel.is_asked_for:
+    def _why(self, name: str, channel: ChannelSettings, default: str | None) -> str | None:
+        if channel.is_asked_for or name in self.settings.conditions:
             return None
         return SWITCHED_OFF if False in (channel.watch, self.settings.watch) else default
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Collection, Iterator
 
 from oddwatch.decode.formats import ParsedRecord
-from oddwatch.decode.limits import MAX_CHANNELS, MAX_LINE
+from oddwatch.decode.limits import MAX_CHANNELS, MAX_LINE, MAX_PAYLOAD
 from oddwatch.decode.lines import LONG_LINE, NotText, as_text
 from oddwatch.decode.printed import DAMAGED
 from oddwatch.decode.values import numbers_of
@@ -43,7 +43,7 @@ class Splitter:
                 as_text(self._rest.rpartition(b"\x1b")[0] or self._rest.lstrip(b"\x1b"))
             except NotText:  # at the wrong baud rate a line end may never come
                 self._give_up(NOISE)
-            if len(self._rest) > MAX_LINE:
+            if len(self._rest) > (MAX_PAYLOAD if self._rest.startswith((b"{", b"[")) else MAX_LINE):
                 self._give_up(LONG_LINE)
         return lines
 

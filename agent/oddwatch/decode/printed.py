@@ -7,7 +7,7 @@ from typing import Any
 
 from oddwatch.decode.limits import Dropped
 from oddwatch.decode.naming import BARE
-from oddwatch.decode.values import NUMBER, UNIT, from_text
+from oddwatch.decode.values import NUMBER, UNIT, from_text, state_of
 from oddwatch.decode.vocabulary import ELAPSED, QUANTITY, TIME, words
 
 DAMAGED = "a line that was cut or ran into another; check the cable if it happens often"
@@ -94,7 +94,7 @@ def columns(cells: list[str]) -> list[Any] | None:
         return values
     numbers = [from_text(cell) for cell in cells]
     if len(cells) == 1:
-        return None if numbers[0] is None else cells
+        return None if numbers[0] is None and state_of(cells[0]) is None else cells
     texts = [cell.strip() for cell, number in zip(cells, numbers, strict=True) if number is None]
     count = sum(number is not None and number != -math.inf for number in numbers)
     if count <= len(texts) or (texts and from_text(cells[0]) is None) or any(" " in text for text in texts):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from oddwatch.decode import vocabulary
+from oddwatch.decode import batteries, vocabulary
 from oddwatch.decode.collector import Plan, SensorBuffer
 from oddwatch.decode.formats import ParsedRecord
 from oddwatch.decode.limits import LONG_NAME, MAX_CHANNELS, MAX_NAME, MAX_TRACKED, Dropped
@@ -13,7 +13,7 @@ from oddwatch.decode.naming import BARE, Channel, destination
 from oddwatch.decode.settings import Sensors
 from oddwatch.decode.shapes import Shape, find_shape, why_unwatched
 from oddwatch.decode.timing import own_time
-from oddwatch.decode.values import BLANK, all_plain, numbers_of
+from oddwatch.decode.values import BLANK, all_plain, numbers_of, state_of
 from oddwatch.decode.vendors import Vendor
 
 TOO_MANY_CHANNELS = f"channels past a sensor's first {MAX_CHANNELS}; switch others off in the config"
@@ -29,6 +29,7 @@ class Stream:
 
     name: str
     is_port: bool = False
+    is_chosen: bool = False  # a person listed its fields, so their names rule none out
     vendor: Vendor | None = None
     skip: str | None = None  # why it holds no readings
     shapes: dict[tuple[str | None, ...], Shape] = field(default_factory=dict)
@@ -42,6 +43,7 @@ class Router:
         self.settings = settings
         self.sensors: dict[str, SensorBuffer] = {}
         self.pending: list[SensorBuffer] = []
+        self.notices: dict[str, str] = {}  # by sensor
         self._on_drop = on_drop
         self._keep_unwatched = keep_unwatched
         self._planned = 0
@@ -51,7 +53,7 @@ class Router:
     def take_numbers(self, stream: Stream, numbers: dict[str, float], arrival: float) -> bool:
         """The common case of `take`: all fields are numbers, their shape is known and they name no device."""
         shape = stream.shapes.get(tuple(numbers))
-        if shape is None or (plan := shape.plans.get(())) is None or not plan.complete:
+        if shape is None or (plan := shape.plans.get(())) is None or not plan.complete or shape.battery:
             return self.take(stream, ParsedRecord(numbers), arrival)
         plan.add(numbers.values(), own_time(numbers[shape.time]) if shape.time else None, arrival)
         return True
@@ -69,13 +71,18 @@ class Router:
             device = self._device(stream, shape, leaves) if shape.device else ()
             stamp = stamp or (leaves[shape.time] if shape.time else None)
         if device not in shape.plans:
-            shape.plans[device] = self._plan(stream, shape, device, numbers)
+            shape.plans[device] = self._plan(stream, shape, device, numbers, leaves)
             if blanks:
                 self._with_blanks.append(shape)
         if (plan := shape.plans[device]) is None:
             return False
         if not plan.complete:
             self._on_drop(stream.name, TOO_MANY_CHANNELS)
+        if shape.battery and (charge := numbers.get(shape.battery[0])) is not None:
+            if batteries.is_low(shape.battery[1], charge):
+                self.notices[plan.sensor.name] = batteries.NOTICE
+            else:
+                self.notices.pop(plan.sensor.name, None)
         plan.add(numbers.values(), own_time(stamp), arrival)
         return True
 
@@ -91,6 +98,7 @@ class Router:
                 ranked = sorted(self.sensors.values(), key=lambda known: -known.count - len(known.times))
                 self.sensors = {known.name: known for known in ranked[: MAX_TRACKED * 3 // 4]}
                 self.drop_plans()
+                self.notices.clear()
             self.sensors[name] = SensorBuffer(name)
         return self.sensors[name]
 
@@ -112,6 +120,8 @@ class Router:
         if shape is None:
             self._spend(key)
             shape = stream.shapes[key] = find_shape(leaves, stream.vendor, stream.id_is_device, arrival)
+            if stream.is_chosen:
+                shape.time, shape.device = None, ()
             self._streams.add(stream)
         return shape
 
@@ -132,7 +142,9 @@ class Router:
                 stream.shapes.clear()
         return device
 
-    def _plan(self, stream: Stream, shape: Shape, device: tuple[Any, ...], numbers: dict[str, float]) -> Plan | None:
+    def _plan(
+        self, stream: Stream, shape: Shape, device: tuple[Any, ...], numbers: dict[str, float], leaves: dict[str, Any]
+    ) -> Plan | None:
         origin = _origin(stream.name, device)
         where = destination(origin, self.settings)
         known = self.sensors.get(where.sensor)
@@ -140,7 +152,11 @@ class Router:
         numeric = []
         for name, value in numbers.items():
             spoken = origin if name == BARE and not stream.is_port else name
-            channel = where.channel(name, stream.unwatched.get(name) or why_unwatched(shape, spoken, name, numbers))
+            why = (
+                None if stream.is_chosen else stream.unwatched.get(name) or why_unwatched(shape, spoken, name, numbers)
+            )
+            is_state = state_of(leaves[name]) is not None
+            channel = where.channel(name, vocabulary.SWITCH if is_state else why)
             if value != BLANK:
                 numeric.append(channel.name)
             elif shape.vendor.null_fails == "never":

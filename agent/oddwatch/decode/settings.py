@@ -1,11 +1,17 @@
 """The `[sensors]` part of the config: what to call things, what to group and what to watch."""
 
+import math
+import re
 from collections.abc import Collection, Mapping
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from oddwatch.common.rules import ChannelRules, Rules, SensorRules
+from oddwatch.common.rules import ChannelRules, Condition, Rules, SensorRules
+from oddwatch.common.text import seconds_in
+from oddwatch.decode.values import from_text, state_of
+
+_CONDITION = re.compile(r"\s*(not +)?(.+?)(?:\s*(>=|<=|>|<|==?)\s*(\S+))?\s*")
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
@@ -16,6 +22,8 @@ class ChannelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     unit: str = ""
     min: Finite | None = None
     max: Finite | None = None
+    delay: Annotated[float, Meta(ge=0, le=1e9)] | str = field(default=0.0, name="for")  # seconds, or as in "2m"
+    condition: str | None = field(default=None, name="while")  # as in "speed > 0"
     watch: bool | None = None  # by default, limits or a rate switch it on and otherwise its name decides
     rate: bool = False  # watch the growth per hour in place of the running total
 
@@ -26,6 +34,31 @@ class ChannelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     def __post_init__(self) -> None:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError(f"min ({self.min:g}) is above max ({self.max:g}); swap them")
+        if (self.delay or self.condition) and (self.min, self.max) == (None, None):
+            raise ValueError("`for` and `while` belong to a limit. Give min or max too")
+        self.rules()
+
+    def rules(self) -> ChannelRules:
+        delay = seconds_in(self.delay) if isinstance(self.delay, str) else self.delay
+        condition = None if self.condition is None else _condition(self.condition)
+        return ChannelRules(
+            unit=self.unit, min=self.min, max=self.max, delay=delay, condition=condition, watch=self.watch
+        )
+
+
+def _condition(text: str) -> Condition:
+    problem = ValueError('write the condition as in "speed > 0", "mode = 2", "running" or "not running"')
+    if not (found := _CONDITION.fullmatch(text)) or (found[1] and found[3]) or set(found[2]) & set("<>=!"):
+        raise problem
+    negated, channel, sign, given = found.groups()
+    if not sign:
+        sign, given = "=" if negated else ">", "0"
+    value = state_of(given) if from_text(given) is None else from_text(given)
+    if value is None or not math.isfinite(value):
+        raise problem
+    least = {"<": -math.inf, "<=": -math.inf, ">": math.nextafter(value, math.inf)}.get(sign, value)
+    most = {">": math.inf, ">=": math.inf, "<": math.nextafter(value, -math.inf)}.get(sign, value)
+    return Condition(channel, least, most, text.strip())
 
 
 class SensorSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -35,6 +68,11 @@ class SensorSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     sensitivity: Positive = 1.0
     silent_after: Positive | None = None
     channels: dict[str, ChannelSettings] = {}
+
+    @property
+    def conditions(self) -> set[str]:
+        """The channels that its limits depend on."""
+        return {_condition(one.condition).channel for one in self.channels.values() if one.condition}
 
 
 Sensors = Mapping[str, SensorSettings]
@@ -48,10 +86,7 @@ def rules(sensors: Sensors, sensitivity: float = 1.0) -> Rules:
             name: SensorRules(
                 sensitivity=sensor.sensitivity,
                 silent_after=sensor.silent_after,
-                channels={
-                    key: ChannelRules(unit=c.unit, min=c.min, max=c.max, watch=c.watch)
-                    for key, c in sensor.channels.items()
-                },
+                channels={key: channel.rules() for key, channel in sensor.channels.items()},
             )
             for name, sensor in sensors.items()
         },
@@ -69,8 +104,11 @@ def unmatched(sensors: Sensors, seen: Mapping[str, Collection[str]]) -> list[str
     return [
         f"the config's channel {key} is not among those of {name}: {_some(seen[name])}. Check its name or `from`."
         for name in wanted
-        for key, channel in sensors[name].channels.items()
-        if name in seen and key not in seen[name] and channel.watch is not False
+        for key in [
+            *(key for key, one in sensors[name].channels.items() if one.watch is not False),
+            *sensors[name].conditions,
+        ]
+        if name in seen and key not in seen[name]
     ]
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from oddwatch.decode import vendors, vocabulary
+from oddwatch.decode.batteries import battery_field
 from oddwatch.decode.collector import Plan
 from oddwatch.decode.limits import LONG_NAME, MAX_FIELDS, MAX_NAME, Dropped
 from oddwatch.decode.naming import BARE
@@ -27,6 +28,7 @@ class Shape:
     vendor: Vendor
     time: str | None
     device: tuple[str, ...]
+    battery: tuple[str, str] | None = None
     plans: dict[Any, Plan | None] = field(default_factory=dict)  # by device; None if nothing is to be kept
 
 
@@ -45,13 +47,13 @@ def find_shape(leaves: dict[str, Any], vendor: Vendor | None, id_is_device: bool
             unnamed = [name for name in vocabulary.MAY_COUNT if name in leaves]
             times += [name for name in unnamed if EARLIEST <= (own_time(leaves[name]) or 0) <= arrival + AHEAD]
     if vendor.device is None:
-        device = _usual_device(leaves, id_is_device)
+        device = usual_device(leaves, id_is_device)
     else:
         device = [name for pattern in vendor.device for name in sorted(leaves) if re.fullmatch(pattern, name)]
-    return Shape(vendor, times[0] if times else None, tuple(device))
+    return Shape(vendor, times[0] if times else None, tuple(device), battery_field(leaves, vendor.battery_percent))
 
 
-def _usual_device(leaves: dict[str, Any], id_is_device: bool) -> list[str]:
+def usual_device(leaves: dict[str, Any], id_is_device: bool) -> list[str]:
     if "model" in leaves and ("id" in leaves or "channel" in leaves):
         return [name for name in _WITH_MODEL if name in leaves]
     spoken = {name: vocabulary.words(name) for name in sorted(leaves) if name.count(".") <= 1}

@@ -21,6 +21,10 @@ _WORDS = {
     **dict.fromkeys(("", "null", "none", "unavailable", "unknown", "undefined", "n/a", "na"), BLANK),
     **dict.fromkeys(("-", "--", "---", "err", "error", "fail", "failed"), BLANK),
 }
+STATES = {
+    **dict.fromkeys(("true", "on", "yes", "open", "opened", "wet", "running", "active", "detected"), 1.0),
+    **dict.fromkeys(("false", "off", "no", "closed", "dry", "stopped", "inactive", "clear"), 0.0),
+}
 _QUANTITY = re.compile(rf"({NUMBER}) ?{UNIT}?")
 _PLAIN = frozenset((int, float))
 
@@ -33,12 +37,19 @@ def from_text(text: str) -> float | None:
     return _WORDS.get(text.lower())
 
 
+def state_of(value: Any) -> float | None:
+    """1 or 0, for a boolean or a word for on or off."""
+    if type(value) is str:
+        return STATES.get(value.strip().lower())
+    return float(value) if type(value) is bool else None
+
+
 def all_plain(leaves: dict[str, Any]) -> bool:
     return _PLAIN.issuperset(map(type, leaves.values()))
 
 
 def numbers_of(leaves: dict[str, Any]) -> dict[str, float]:
-    """The fields that are numbers, including numbers in quotes. Text and booleans are left out."""
+    """The fields that are numbers, including numbers in quotes, or states. Other text is left out."""
     numbers = {}
     for name, value in leaves.items():
         kind = type(value)
@@ -48,4 +59,6 @@ def numbers_of(leaves: dict[str, Any]) -> dict[str, float]:
             numbers[name] = BLANK
         elif kind is str and (number := from_text(value)) is not None:
             numbers[name] = number
+        elif (state := state_of(value)) is not None:
+            numbers[name] = state
     return numbers

@@ -28,6 +28,7 @@ class Vendor:
     device: tuple[str, ...] | None = ()  # the fields that tell devices on one topic apart; None: the usual ones
     # Null for a quantity can also mean "not reported yet" or "not fitted".
     null_fails: Literal["at once", "after a number", "never"] = "at once"
+    battery_percent: bool = False  # its `battery` is
 
 
 _HA_BASE = r"(homeassistant|hass|ha|([^/]+/)?\w*statestream)"
@@ -38,7 +39,12 @@ _HA_DOMAINS = (
 
 VENDORS = (
     Vendor(name="oddwatch", topic=rf"{ROOT}/.*|.*/sensor/{ROOT}_.*", skip=((".*", OWN),)),
-    Vendor(name="Sparkplug B", topic=r"spBv1\.0/.*", skip=((".*", "Sparkplug B, which is not decoded"),)),
+    Vendor(
+        name="Sparkplug B",
+        topic=r"spBv1\.0/.*",
+        skip=((r"[^/]+/(STATE/.*|[^/]+/[ND]CMD/.*)", COMMAND),),
+        null_fails="after a number",
+    ),
     Vendor(
         name="Zigbee2MQTT",
         topic=r"(zigbee2mqtt|z2m)[^/]*/.*",
@@ -51,6 +57,7 @@ VENDORS = (
             (r"(.*/)?(frost_protection\w*|valve_(opening|closing)_degree|(idle|closing)_steps)", SETTING),
         ),
         null_fails="after a number",
+        battery_percent=True,
     ),
     Vendor(
         name="Tasmota",
@@ -158,6 +165,7 @@ VENDORS = (
         device=("name", r"tags\..*"),
     ),
 )
+SPARKPLUG = VENDORS[1]
 ANY_DEVICE = Vendor(name="any other device", device=None)
 
 # Applied to every make, after the make's own rules.

@@ -13,6 +13,7 @@ TOTAL = "a running total"
 CLOCK = "a clock"
 POSITION = "a position"
 COUNTER = "only ever counts up"
+SWITCH = "on or off; give it a limit, or use it in one"
 REPEAT = "repeats another channel in other units"
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")

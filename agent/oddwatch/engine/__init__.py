@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import structs
 
 from oddwatch.common import jit
 from oddwatch.common.errors import OddwatchError
@@ -20,7 +21,7 @@ from oddwatch.engine.sensor import Sensor
 from oddwatch.engine.snapshot import Snapshot
 from oddwatch.engine.trained import Trained, Tuning, trained_for
 from oddwatch.engine.views import DETECTORS, NETWORKS, ONLINE
-from oddwatch.protocol.alerts import LONGEST_SNOOZE, Alert, Feedback, SensorStatus
+from oddwatch.protocol.alerts import LONGEST_SNOOZE, LONGEST_STOP, Alert, Feedback, SensorStatus
 from oddwatch.protocol.control import Answered
 
 __all__ = ["DETECTORS", "NETWORKS", "ONLINE", "Engine", "Outcome", "Snapshot", "Trace", "Trained", "Tuning", "warm_up"]
@@ -48,6 +49,7 @@ class Engine:
         self._node, self.rules, self._trained = node, rules or Rules(), trained or {}
         self._sensors: dict[str, Sensor] = {}
         self._live = False
+        self.notices: Mapping[str, str] = {}  # by sensor: what else its status should say
 
     @property
     def sensors(self) -> Collection[str]:
@@ -99,6 +101,11 @@ class Engine:
         for sensor in self._sensors.values():
             sensor.shift_clock(seconds)
 
+    def declare_dead(self, sensor: str, now: float) -> None:
+        """It has said that it is gone, so it is silent unless it is soon back."""
+        if sensor in self._sensors:
+            self._sensors[sensor].dead_at = now
+
     def feedback(self, feedback: Feedback, now: float) -> Outcome:
         if feedback.sensor is not None and feedback.sensor not in self._sensors:
             raise OddwatchError(f"There is no sensor {feedback.sensor!r}. `oddwatch status` lists the sensors.")
@@ -108,8 +115,13 @@ class Engine:
             sensor = self._sensors[name]
             incident = sensor.incidents.find(feedback.id)
             if feedback.action == "snooze" and (incident or feedback.sensor):
-                if not 0 <= feedback.seconds <= LONGEST_SNOOZE:
-                    raise OddwatchError(f"A snooze lasts from 0 to {LONGEST_SNOOZE:.0f} seconds.")
+                longest = LONGEST_STOP if feedback.start else LONGEST_SNOOZE
+                if not 0 <= feedback.seconds <= longest:
+                    raise OddwatchError(f"A snooze lasts from 0 to {longest:.0f} seconds.")
+                if feedback.start:
+                    sensor.plan_stop(feedback.start.timestamp(), feedback.seconds)
+                    if feedback.seconds:
+                        return Outcome(name, None, [])
                 sensor.incidents.snoozed_until = float(now) + feedback.seconds if feedback.seconds else 0.0
                 return Outcome(name, None, sensor.incidents.announce(now))
             if incident:
@@ -132,10 +144,22 @@ class Engine:
         return {name: sensor.networks.error for name, sensor in self._sensors.items() if sensor.networks.error}
 
     def status(self) -> list[SensorStatus]:
-        return [sensor.status() for sensor in self._sensors.values()]
+        return [self.sensor_status(name) for name in self._sensors]
 
     def sensor_status(self, sensor: str) -> SensorStatus:
-        return self._sensors[sensor].status()
+        status = self._sensors[sensor].status()
+        return (
+            structs.replace(status, notices=(*status.notices, self.notices[sensor]))
+            if sensor in self.notices
+            else status
+        )
+
+    def first_time(self, sensor: str) -> float:
+        return self._sensors[sensor].first_time
+
+    def learn_again(self, sensor: str, channels: tuple[str, ...], since: float) -> None:
+        """Have `relearning` teach it its stored history, which now goes back to this time."""
+        self._sensor(sensor).learn_again(channels, since)
 
     def snapshot(self, sensor: str) -> Snapshot:
         return self._sensors[sensor].snapshot()
@@ -182,4 +206,5 @@ def warm_up() -> None:
     """Compile or load the kernels now, rather than at the first reading."""
     jit.load(lambda: Engine("").feed(Readings("", ("value",), np.zeros(1), np.zeros((1, 1)))))
     jit.load(lambda: Engine("")._sensor("").learning.due(0.0, 0.0))
+    jit.load(lambda: Engine("")._sensor("").learning.lapse(0.0))
     jit.load(models.warm_up)

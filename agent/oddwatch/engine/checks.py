@@ -1,4 +1,4 @@
-"""What needs no learning of values: failed reads, glitches, hard limits and a channel that stops."""
+"""What needs no learning of values: failed reads, glitches and a channel that stops."""
 
 from typing import Any
 
@@ -60,12 +60,7 @@ def good_read(channel: Any, time: float, value: float) -> None:
     if checks.failing:
         checks.failing -= 1
         channel.events |= 0 if checks.failing else layout.READING_AGAIN
-    if value < checks.min or value > checks.max:
-        channel.events |= 0 if checks.past_limit else layout.PAST_LIMIT
-        checks.past_limit = GOOD_READS
-    elif checks.past_limit:
-        checks.past_limit -= 1
-        channel.events |= 0 if checks.past_limit else layout.WITHIN_LIMIT
+    channel.limit.latest = value
 
 
 @step

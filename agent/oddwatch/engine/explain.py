@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddwatch import detectors
+from oddwatch.common.rules import ChannelRules
 from oddwatch.common.text import amount, duration
 from oddwatch.detectors.detector import Sighting
 from oddwatch.engine import episodes
 from oddwatch.engine.judge import GROSS
-from oddwatch.engine.screen import ANGLE, TOTAL
+from oddwatch.engine.screen import ANGLE, SWITCH, TOTAL
 from oddwatch.engine.views import (
     BY_CLOCK,
     BY_PARTNER,
@@ -76,13 +77,17 @@ def _speaker(channel: Any, sudden: bool) -> int:
     return level if at_any_hour else index
 
 
-def limit(channel: Any, unit: str) -> Finding:
-    value, checks = float(channel["signal"]["value"]), channel["checks"]
+def limit(channel: Any, rules: ChannelRules) -> Finding:
+    value, checks, unit = float(channel["limit"]["value"]), channel["checks"], rules.unit
     least, most = float(checks["min"]), float(checks["max"])
     side, bound = ("above", most) if value > most else ("below", least)
     words = f"is {amount(value, unit, abs(value - bound))}, {side} its limit of {bound:.12g} {unit}".rstrip()
+    if channel["screen"]["kind"] == SWITCH:
+        words = "is on" if value else "is off"
+    words += f", and has been for {duration(rules.delay)}" if rules.delay else ""
+    words += f", while {rules.condition.words}" if rules.condition else ""
     expected = (least if math.isfinite(least) else None, most if math.isfinite(most) else None)
-    return Finding("limit", words, value, expected, float(channel["signal"]["time"]), True, value)
+    return Finding("limit", words, value, expected, float(channel["limit"]["since"]), True, value)
 
 
 def failed_reads(channel: Any) -> Finding:

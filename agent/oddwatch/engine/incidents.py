@@ -101,10 +101,15 @@ class Incidents(Struct):
     past: list[Incident] = []
     raised: int = 0
     snoozed_until: float = 0.0
+    stops: list[tuple[float, float]] = []  # planned ones: from when, and until when
 
     def of(self, trouble: Trouble, channel: str | None = None) -> list[Incident]:
         """The open incidents of this kind, oldest first. Given a channel, only those in which it is in trouble."""
         return [one for one in self.open if one.trouble == trouble and (channel is None or channel in one.active)]
+
+    def stop_at(self, time: float) -> float | None:
+        """The end of the planned stop that this time lies in."""
+        return max((end for start, end in self.stops if start <= time < end), default=None)
 
     def told(self) -> list[Incident]:
         return [incident for incident in self.open if incident.stage is not Stage.HELD]

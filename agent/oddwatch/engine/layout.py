@@ -11,6 +11,7 @@ from oddwatch.engine.views import COUNT
 
 VERSION = 2  # of everything here but the detectors' own state, and of the signal
 BLOCKS = 48
+SPEEDS = 256
 
 # A column for each view. All fields are floats, so that one detector's columns can be stored on their own.
 VIEWS = np.dtype(
@@ -106,8 +107,8 @@ CHECKS = np.dtype(
     [
         ("min", "f8"),
         ("max", "f8"),
-        ("past_limit", "i8"),  # each counts down the good readings that it takes to clear
-        ("failing", "i8"),
+        ("past_limit", "i8"),
+        ("failing", "i8"),  # each counts down the good readings that it takes to clear
         ("glitching", "i8"),
         ("missing", "i8"),
         ("failed_reads", "i8"),  # in a row, since when, and how many at hours at which it usually works
@@ -119,6 +120,27 @@ CHECKS = np.dtype(
         ("usual_run", "i8"),
         ("glitches", "i8"),
         ("glitches_until", "f8"),  # the age up to which another is no news
+    ]
+)
+
+ALWAYS, NEVER = -1, -2  # in place of a condition's channel: there is no condition, or that channel is not known yet
+
+LIMIT = np.dtype(
+    [
+        ("delay", "f8"),
+        ("condition", "i8"),  # the channel that must lie in this range for the limits to apply
+        ("least", "f8"),
+        ("most", "f8"),
+        ("latest", "f8"),  # its latest measurement, and the latest that was past a limit
+        ("value", "f8"),
+        ("broken_since", "f8"),  # without a break; infinite if it is not
+        ("since", "f8"),  # as that stood when the incident began
+        ("kept_since", "f8"),
+        ("good_reads", "i8"),
+        ("mended_at", "f8"),  # when the latest incident came back within the limits
+        ("breaks", "i8"),  # incidents that followed one another closely, and the longest time between two
+        ("lull", "f8"),
+        ("hold", "f8"),  # seconds for which it must be kept before the incident clears
     ]
 )
 
@@ -143,6 +165,7 @@ COMMON = [
     ("calibration", CALIBRATION),
     ("episode", EPISODE),
     ("checks", CHECKS),
+    ("limit", LIMIT),
     ("pairing", PAIRING),
 ]
 CHANNEL = np.dtype([*COMMON, ("views", VIEWS), ("detectors", DETECTOR_STATES)], align=True)
@@ -155,6 +178,12 @@ SENSOR = np.dtype(
         ("pairings", "i8"),  # rows in the sums of products, and the row at which partners are next chosen
         ("review_at", "i8"),
         ("events", "i8"),
+        ("has_limits", "i8"),
+        ("stopped", "i8"),  # on purpose, so only its limits are checked
+        ("shaft", "i8"),  # the channel with the machine's speed, or -1
+        ("speed", "f8"),  # as of its latest change
+        ("new_speed", "i8"),  # counts down from a change to a speed that it has seen little of
+        ("speeds", "u1", SPEEDS),  # changes to each
     ]
 )
 
@@ -162,4 +191,4 @@ SENSOR = np.dtype(
 OPENED, WORSENED, NEWS, LASTED, CALMED, OUTLASTED = (1 << bit for bit in range(6))
 PAST_LIMIT, WITHIN_LIMIT, FAILING, READING_AGAIN, FAILS_BY_HABIT = (1 << bit for bit in range(6, 11))
 GLITCH, GLITCH_OVER, MISSING, BACK = (1 << bit for bit in range(11, 15))
-CHANNEL_EVENT, GAP, REVIEW = (1 << bit for bit in range(3))
+CHANNEL_EVENT, GAP, REVIEW, SPEED_KNOWN = (1 << bit for bit in range(4))

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from oddwatch.common.readings import Floats, Readings
-from oddwatch.common.rules import ChannelRules, SensorRules
+from oddwatch.common.rules import SHAFT, ChannelRules, SensorRules
 from oddwatch.detectors.signal import DAY
 from oddwatch.engine import views
 from oddwatch.engine.calibration import FIRST_BLOCK, WARM_UP, forget_views
-from oddwatch.engine.layout import CHANNEL, SENSOR
+from oddwatch.engine.layout import ALWAYS, CHANNEL, NEVER, SENSOR
 from oddwatch.engine.partners import FIRST_REVIEW, unpair
-from oddwatch.engine.scan import due, recalibrate, scan
-from oddwatch.engine.screen import MEASUREMENT
+from oddwatch.engine.scan import due, lapse, recalibrate, scan
+from oddwatch.engine.screen import MEASUREMENT, SPEED, SWITCH
 from oddwatch.engine.trained import Tuning
 
 NO_MODEL_SCORES = np.empty((0, 0, 0))
@@ -28,6 +28,8 @@ _NEW_CHANNEL["pairing"]["partner"], _NEW_CHANNEL["signal"]["model_scores"] = -1,
 _NEW_CHANNEL["presence"]["silent_after"] = np.inf
 _NEW_CHANNEL["signal"]["rest_mark"] = _NEW_CHANNEL["calibration"]["floor"] = -np.inf
 _NEW_CHANNEL["calibration"]["block_size"], _NEW_CHANNEL["calibration"]["least"] = FIRST_BLOCK, np.inf
+_NEW_CHANNEL["limit"]["latest"] = np.nan
+_NEW_CHANNEL["limit"]["broken_since"] = _NEW_CHANNEL["limit"]["kept_since"] = np.inf
 forget_views(_NEW_CHANNEL["views"], slice(None))
 
 
@@ -55,6 +57,9 @@ class Learning:
             trace,
             start,
         )
+
+    def lapse(self, time: float) -> None:
+        lapse(self.sensor_bytes, self._flat_bytes, len(self.names), float(time))
 
     def has_events(self) -> bool:
         return bool(self._events[0])
@@ -141,15 +146,30 @@ class Learning:
         gains |= {name: 0.0 for name in views.NETWORKS if name not in self._networks}
         self.detectors = tuple(name for name in gains if gains[name])
         leeway = np.array([1 / gain if gain else np.inf for gain in gains.values()])[views.DETECTOR_OF]
+        conditions = {one.condition.channel for one in self.rules.channels.values() if one.condition}
+        limited = {name for name, one in self.rules.channels.items() if (one.min, one.max) != (None, None)}
+        shaft = next((at for at, name in enumerate(self.names) if name.rpartition(".")[2] == SHAFT), -1)
+        self.sensor["has_limits"], self.sensor["shaft"] = bool(limited), shaft
         for row, channel in enumerate(self.records):
-            rules = self.rules.channels.get(self.names[channel["column"]], ChannelRules())
+            name = self.names[channel["column"]]
+            rules = self.rules.channels.get(name, ChannelRules())
             channel["screen"]["asked_for"] = bool(rules.watch)
+            role = SWITCH if name in limited | conditions else MEASUREMENT
+            channel["screen"]["role"] = SPEED if channel["column"] == shaft else role
             channel["calibration"]["crowd"] = len(self.names)
-            channel["checks"]["min"] = -np.inf if rules.min is None else rules.min
-            channel["checks"]["max"] = np.inf if rules.max is None else rules.max
+            self._set_limits(channel, rules)
             if not np.array_equal(channel["views"]["leeway"], leeway):
                 channel["views"]["leeway"] = leeway
                 self.recalibrate(row)
+
+    def _set_limits(self, channel: Any, rules: ChannelRules) -> None:
+        checks, limit, condition = channel["checks"], channel["limit"], rules.condition
+        checks["min"] = -np.inf if rules.min is None else rules.min
+        checks["max"] = np.inf if rules.max is None else rules.max
+        limit["delay"], limit["condition"] = rules.delay, NEVER if condition else ALWAYS
+        if condition and condition.channel in self.names:
+            limit["condition"] = self.names.index(condition.channel)
+            limit["least"], limit["most"] = condition.least, condition.most
 
     def _insert(self, at: int, columns: Sequence[int]) -> None:
         new = np.repeat(_NEW_CHANNEL.view(np.uint8)[None], len(columns), 0)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from oddwatch.common.readings import Floats
 from oddwatch.detectors.profile import BINS
 from oddwatch.engine.calibration import forget_views
-from oddwatch.engine.screen import MEASUREMENT
+from oddwatch.engine.screen import ANGLE, TOTAL
 from oddwatch.engine.views import BY_PARTNER, detectors_of
 
 FIRST_REVIEW = 256  # rows
@@ -42,7 +42,7 @@ def _may_lead(channels: Any, rank: NDArray[np.intp]) -> NDArray[np.bool_]:
     for column, partner in enumerate(channels["pairing"]["partner"]):
         if partner >= 0:  # two that are about as clean keep their roles
             allowed[column, partner], allowed[partner, column] = True, False
-    measures: NDArray[np.bool_] = channels["screen"]["kind"] == MEASUREMENT
+    measures: NDArray[np.bool_] = ~np.isin(channels["screen"]["kind"], (TOTAL, ANGLE))
     return allowed & measures
 
 

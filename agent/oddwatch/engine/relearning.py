@@ -20,6 +20,7 @@ from oddwatch.protocol.control import Answered
 class Relearning:
     def __init__(self, sensor: Sensor, copy: Sensor, verdicts: Iterable[Answered]) -> None:
         self._sensor, self._copy = sensor, copy
+        copy.incidents.stops = sensor.incidents.stops
         self._verdicts = deque(verdict for verdict in verdicts if verdict.incident)
 
     def feed(self, readings: Readings) -> None:
@@ -44,7 +45,7 @@ class Relearning:
             return []
         if learned.sensor["readings"] > sensor.learning.sensor["readings"]:
             sensor.replace_learning(learned, self._copy.networks)
-        return sensor.responder.reconcile()
+        return sensor.responder.reconcile(is_past=sensor.is_retired)
 
     def _learn(self, readings: Readings) -> None:
         if readings.values.size:

@@ -26,6 +26,9 @@ class Reporter:
     def report(self, record: Any, news: bool = False) -> None:
         """Tell of an open episode, unless people know as much already. `news` is something else than they were told."""
         episode, name = record["episode"], self.learning.names[record["column"]]
+        if self.learning.sensor["new_speed"] and not self.incidents.of("anomaly", name):
+            episode["worse_at"] = episode["deeper_at"] = np.inf
+            return
         patterns = [pattern for pattern in self.learning.tuning.excused if pattern.channel == name]
         if not self.incidents.of("anomaly", name) and excuses.cover(record, patterns):
             return
@@ -60,7 +63,7 @@ class Reporter:
     def report_beneath(self, copy: Any, name: str) -> None:
         """Tell of an episode of a channel's copy."""
         channel = self.learning.channels[copy["column"]]
-        if channel["episode"]["excused_for"]:  # the channel's own record tells when it leaves its pattern
+        if channel["episode"]["excused_for"] or self.learning.sensor["new_speed"]:  # nothing was told of the first
             return
         recent = [one for one in self.incidents.of("anomaly") if self._reading - one.worse_at <= SETTLING]
         if recent:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.engine import explain, layout, partners
+from oddwatch.engine import explain, layout, partners, speeds
 from oddwatch.engine.anomalies import Anomalies
 from oddwatch.engine.checks import GOOD_READS
 from oddwatch.engine.explain import Finding
@@ -31,10 +31,10 @@ class Responder:
     def __init__(self, learning: Learning, incidents: Incidents) -> None:
         self.learning, self.incidents = learning, incidents
 
-    def act(self, live: bool) -> list[Alert]:
+    def act(self, live: bool, now: float | None = None) -> list[Alert]:
         learning, incidents = self.learning, self.incidents
         sensor, alerts = learning.sensor, []
-        now = float(sensor["time"])
+        now = float(sensor["time"]) if now is None else now
         if sensor["events"] & layout.GAP and not live:
             noticed = float(sensor["gap_noticed"])
             incidents.begin("silent", None, explain.silence(sensor["gap_from"], noticed, sensor["period"]), noticed)
@@ -42,6 +42,8 @@ class Responder:
         for column in np.flatnonzero(learning.channels["events"]).tolist():
             alerts += self._check_reads(learning.channels[column], learning.names[column], now)
         alerts += Anomalies(learning, incidents, now).follow()
+        if sensor["events"] & layout.SPEED_KNOWN:
+            self._accept_speed()
         if sensor["events"] & layout.REVIEW:
             partners.review(sensor, learning.channels, learning.products)
         return alerts + incidents.announce(now)
@@ -52,13 +54,18 @@ class Responder:
             for name in (name for incident in self.incidents.of(trouble) for name in incident.active):
                 self.learning.channels[self.learning.names.index(name)]["checks"][field] = GOOD_READS
 
-    def reconcile(self) -> list[Alert]:
-        """Make the incidents agree with the episodes of learning that has been replaced."""
+    def reconcile(self, is_past: bool) -> list[Alert]:
+        """Make the incidents agree with the episodes of learning that has been replaced.
+
+        If all of it `is_past`, an episode is told only once it shows in a live reading.
+        """
         now, alerts = float(self.learning.sensor["time"]), []
         reporter = Reporter(self.learning, self.incidents, now)
+        if is_past:
+            self._uncover()
         for name, channel in zip(self.learning.names, self.learning.channels, strict=True):
             told = self.incidents.of("anomaly", name)
-            if channel["episode"]["open"] and not (told or channel["episode"]["dismissed"]):
+            if channel["episode"]["open"] and not (told or channel["episode"]["dismissed"] or is_past):
                 reporter.report(channel)
             for incident in told:
                 incident.beneath = False
@@ -68,7 +75,11 @@ class Responder:
         return alerts + self.incidents.announce(now)
 
     def _check_reads(self, channel: Any, name: str, now: float) -> list[Alert]:
-        events, value, unit = channel["events"], float(channel["signal"]["value"]), self.learning.unit(name)
+        events, value, unit = (
+            channel["events"],
+            float(np.nan_to_num(channel["limit"]["latest"])),
+            self.learning.unit(name),
+        )
         if events & layout.FAILING:
             self._report("fault", name, explain.failed_reads(channel), now)
         if events & layout.GLITCH:
@@ -76,8 +87,9 @@ class Responder:
         if events & layout.MISSING:
             self._report("missing", name, explain.missing(channel, now), now)
         if events & layout.PAST_LIMIT:
+            finding = explain.limit(channel, self.learning.rules.channels[name])
             evidence = explain.by_detector(self.learning.judged() or [channel], self.learning.detectors)
-            self._report("limit", name, explain.limit(channel, unit)._replace(evidence=evidence), now)
+            self._report("limit", name, finding._replace(evidence=evidence), now)
         if events & layout.WITHIN_LIMIT:
             self._uncover()
         alerts = [
@@ -102,8 +114,15 @@ class Responder:
         else:
             incident.join(name)
 
+    def _accept_speed(self) -> None:
+        for column, name in enumerate(self.learning.names):
+            if not self.incidents.of("anomaly", name):
+                speeds.accept(self.learning.channels[column])
+                self.learning.drop_copy(column)
+                self.learning.recalibrate(column)
+
     def _uncover(self) -> None:
-        """Episodes that only a limit has told of are told as soon as they show again."""
+        """Episodes that nobody, or only a limit, has told of are told as soon as they show again."""
         for name, channel in zip(self.learning.names, self.learning.channels, strict=True):
             if channel["episode"]["open"] and not (
                 channel["episode"]["dismissed"] or self.incidents.of("anomaly", name)

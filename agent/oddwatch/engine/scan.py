@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from oddwatch.common.jit import inlined, kernel, step
 from oddwatch.common.readings import Floats
 from oddwatch.detectors.signal import LARGEST, MODEL_SCORES, advance
-from oddwatch.engine import checks, layout, presence
+from oddwatch.engine import checks, layout, limits, presence, speeds
 from oddwatch.engine.calibration import WARM_UP, calibrate, end_block, evidence, learn, margin_used, weigh
 from oddwatch.engine.chain import observe_all
 from oddwatch.engine.judge import SETTLING, begin, excuse_bystanders, excuse_step, is_in_doubt, is_new_beneath, judge
@@ -34,13 +34,24 @@ def scan(
     sensor.events = 0
     for row in range(start, len(times)):
         time, calm, upset = times[row], True, False
+        sensor.excused |= sensor.stopped
         _note_time(sensor, records, time)
+        if sensor.stopped:
+            _only_limits(sensor, records[:columns], time, values[row])
+            if sensor.events:
+                return row + 1
+            continue
         for column in range(columns):
             channel = records[column]
             for model in range(MODEL_SCORES if len(model_scores) else 0):
                 if not np.isnan(model_scores[row, column, model]):
                     channel.signal.model_scores[model] = model_scores[row, column, model]
             channel.taken = _check(channel, time, values[row, column], sensor.silent_after)
+        for column in range(columns if sensor.has_limits else 0):
+            is_read = np.isfinite(values[row, column]) and not records[column].checks.failed_reads
+            limits.follow(records[column], records, time, is_read)
+        if sensor.shaft >= 0 and records[sensor.shaft].taken:
+            speeds.note(sensor, values[row, sensor.shaft])
         if len(model_scores) and columns > 1:
             excuse_bystanders(records[:columns])
         for place in range(len(records)):
@@ -83,8 +94,29 @@ def recalibrate(channel_bytes: NDArray[np.uint8], place: int) -> None:
 
 
 @kernel
+def lapse(sensor_bytes: NDArray[np.uint8], channel_bytes: NDArray[np.uint8], columns: int, time: float) -> None:
+    """Let the limits' delays run, with no reading."""
+    sensor, records = sensor_bytes.view(SENSOR)[0], channel_bytes.view(CHANNEL)
+    sensor.events = 0
+    for column in range(columns):
+        limits.lapse(records[column], time)
+        sensor.events |= layout.CHANNEL_EVENT if records[column].events else 0
+
+
+@kernel
 def due(sensor_bytes: NDArray[np.uint8], since: float, allowed: float) -> float:
     return presence.due(sensor_bytes.view(SENSOR)[0], since, allowed)
+
+
+@step
+def _only_limits(sensor: Any, channels: Any, time: float, values: Floats) -> None:
+    sensor.excused = 1
+    for column in range(len(channels)):
+        if np.isfinite(values[column]):
+            channels[column].limit.latest = values[column]
+    for column in range(len(channels)):
+        limits.follow(channels[column], channels, time, np.isfinite(values[column]))
+        sensor.events |= layout.CHANNEL_EVENT if channels[column].events else 0
 
 
 @inlined

@@ -21,11 +21,13 @@ OVERLOAD = 9.9e37  # of bench instruments; the largest 32-bit float lies past it
 TURN = 360.0
 ACROSS = 30  # readings in a row that may lie across the end of a turn before they count as a leap
 
-MEASUREMENT, TOTAL, ANGLE = range(3)  # only a measurement is judged
+MEASUREMENT, TOTAL, ANGLE, SWITCH, SPEED = range(5)  # only a measurement is judged
 
 SCREEN = np.dtype(
     [
         ("asked_for", "i8"),  # the config says to judge it, whatever it looks like
+        ("role", "i8"),  # SPEED, or SWITCH if a rule names it: it is one for as long as it only gives 0 and 1
+        ("in_between", "i8"),
         ("kind", "i8"),
         ("rises", "i8"),
         ("falls", "i8"),  # other than a total's resets
@@ -81,6 +83,7 @@ def _is_code(value: float) -> bool:
 @step
 def note_course(screen: Any, signal: Any, value: float) -> bool:
     """Take in a reading before the signal does. False if it should wait, as it may be an angle that has wrapped."""
+    screen.in_between |= value != 0 and value != 1
     if not signal.count:
         screen.lowest = screen.highest = value
         screen.reset_at = -np.inf
@@ -120,4 +123,9 @@ def is_angle(screen: Any) -> bool:
 @step
 def follow_kind(screen: Any) -> None:
     is_total = screen.rises >= RISES and not screen.falls
-    screen.kind = MEASUREMENT if screen.asked_for else TOTAL if is_total else ANGLE if is_angle(screen) else MEASUREMENT
+    if screen.asked_for:
+        screen.kind = MEASUREMENT
+    elif screen.role == SPEED or (screen.role == SWITCH and not screen.in_between):
+        screen.kind = screen.role
+    else:
+        screen.kind = TOTAL if is_total else ANGLE if is_angle(screen) else MEASUREMENT

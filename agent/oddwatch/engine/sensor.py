@@ -4,19 +4,24 @@ import contextlib
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Floats, Readings
 from oddwatch.common.rules import ChannelRules, Rules, SensorRules
+from oddwatch.common.text import duration
 from oddwatch.engine import explain, snapshot, verdicts
 from oddwatch.engine.incidents import Incident, Incidents
-from oddwatch.engine.learning import NO_TRACE, Learning
+from oddwatch.engine.learning import NO_MODEL_SCORES, NO_TRACE, Learning
 from oddwatch.engine.networks import Networks, fingerprint
+from oddwatch.engine.presence import RECONNECT
 from oddwatch.engine.responder import Responder
 from oddwatch.engine.snapshot import EVERYTHING, FACTS_VERSION, Facts, Learned, Snapshot
 from oddwatch.engine.trained import Trained
 from oddwatch.engine.views import NETWORKS
-from oddwatch.protocol.alerts import Alert, SensorStatus, moment
+from oddwatch.protocol.alerts import Alert, SensorStatus, moment, with_stop
+
+MOST_STOPS = 32
 
 _NO_ROWS = np.ones(0, bool)
 
@@ -26,6 +31,8 @@ class Sensor:
         self.incidents = Incidents(node, name)
         self.networks = Networks(trained.models)
         self.heard_at: float | None = None  # the first tick after its latest reading
+        self.dead_at: float | None = None  # when it said that it was gone
+        self._ticked_at = 0.0
         self.first_time = np.inf
         self.is_retired = False
         self.lacking: frozenset[str] = frozenset()  # detectors whose stored learning did not fit
@@ -70,9 +77,13 @@ class Sensor:
             incidents.snoozed_until = 0.0
             return alerts + incidents.announce(readings.times[cut]) + self.feed(readings[cut:], live, trace[cut:])
 
-        self.heard_at, self.is_retired = None, False
+        self.heard_at, self.dead_at, self.is_retired = None, None, False
+        if incidents.stops and (stopped := self._stopped(readings.times)).any() != stopped.all():
+            cut = int((stopped != stopped[0]).argmax())
+            return self.feed(readings[:cut], live, trace[:cut]) + self.feed(readings[cut:], live, trace[cut:])
+        is_stopped = self.learning.sensor["stopped"] = bool(incidents.stops) and stopped[0]
         alerts = incidents.end("silent", None, None, float(readings.times[0])) if incidents.open else []
-        model_scores = self.networks.score(readings)
+        model_scores = NO_MODEL_SCORES if is_stopped else self.networks.score(readings)
         healthy, row = np.ones(rows, bool) if self.networks.models else _NO_ROWS, 0
         while row < rows:
             start, row = row, self.learning.scan(readings, model_scores, trace, row)
@@ -86,13 +97,37 @@ class Sensor:
 
     def is_overdue(self, now: float) -> bool:
         """Call it at each tick."""
-        sensor = self.learning.sensor
+        sensor, self._ticked_at = self.learning.sensor, now
         if self.heard_at is None or now < self.heard_at:
             self.heard_at = now
+        if self.incidents.stops and self.incidents.stop_at(now):
+            self.excuse(now)
+            return False
+        if self.dead_at is not None and now - self.dead_at > RECONNECT and not self.is_retired:
+            return True
         allowed = sensor["silent_after"]
         return bool(
             now - self.heard_at > allowed and not self.is_retired and now > self.learning.due(self.heard_at, allowed)
         )
+
+    def lapse(self, now: float) -> list[Alert]:
+        """Let the delays of its limits run between readings, on the sensor's own clock."""
+        learning = self.learning
+        if self.heard_at is None or self.is_retired or not learning.sensor["has_limits"]:
+            return []
+        learning.lapse(time := float(learning.sensor["time"]) + now - self.heard_at)
+        return self.responder.act(True, time) if learning.has_events() else []
+
+    def plan_stop(self, start: float, seconds: float) -> None:
+        self.incidents.stops = with_stop(self.incidents.stops, start, seconds)[-MOST_STOPS:]
+
+    def learn_again(self, channels: tuple[str, ...], since: float) -> None:
+        """Its stored history now goes back further. A channel that is new is not missed before it has been heard."""
+        self.is_retired |= not self.learning.sensor["readings"]
+        if new := [name for name in channels if name not in self.learning.names]:
+            self.learning.add_channels(new)
+            self.learning.channels["checks"]["missing"][-len(new) :] = 1
+        self.first_time, self.lacking = min(self.first_time, since), EVERYTHING
 
     def is_expected(self, now: float) -> bool:
         """Whether its pace is known, and this is no hour at which it is always away."""
@@ -142,7 +177,14 @@ class Sensor:
         ]
         notices += [f"it went silent together with {one.part_of}" for one in incidents.open if one.part_of]
         if self.lacking:
-            notices.append("some of its learning was missing, and is being learned again from its history")
+            notices.append("it is being learned again from its history")
+        now = self._ticked_at or float(learning.sensor["time"])
+        notices += [
+            f"a stop is planned from {moment(start):%d %B %H:%M} UTC, for {duration(end - start)}"
+            for start, end in incidents.stops
+            if start > now
+        ]
+        quiet_until = max(incidents.snoozed_until, incidents.stop_at(now) or 0.0)
         if self.networks.error:
             notices.append(f"its models are set aside: {self.networks.error}")
         if models and models.request == "rebuild":
@@ -156,7 +198,7 @@ class Sensor:
             learning=round(learning.progress(), 2),
             detectors=tuple(name for name in learning.detectors if models or name not in NETWORKS),
             incidents=tuple(incident.alert for incident in incidents.told()),
-            snoozed_until=moment(incidents.snoozed_until) if incidents.snoozed_until else None,
+            snoozed_until=moment(quiet_until) if quiet_until else None,
             notices=tuple(notices),
         )
 
@@ -167,13 +209,14 @@ class Sensor:
             *(episode[name] for name in ("since", "opened_at", "deadline", "past_starts")),
             checks["failed_since"],
             checks["failing_since"],
+            *(self.learning.records["limit"][name] for name in ("broken_since", "kept_since", "mended_at")),
         ):
             times += seconds
         self.heard_at = None if self.heard_at is None else self.heard_at + seconds
         self.incidents.snoozed_until += seconds if self.incidents.snoozed_until else 0
 
     def snapshot(self) -> Snapshot:
-        facts = Facts(FACTS_VERSION, self.learning.names, self.first_time, self.incidents)
+        facts = Facts(FACTS_VERSION, self.learning.names, self.first_time, self.incidents, self.is_retired)
         models = self.networks.models.snapshot() if self.networks.models else b""
         learned = snapshot.save(self.learning, self.lacking, self.networks.key, models)
         return Snapshot(msgspec.msgpack.encode(facts), msgspec.msgpack.encode(learned))
@@ -187,7 +230,7 @@ class Sensor:
             self.incidents = msgspec.structs.replace(facts.incidents, node=self.incidents.node)
             for incident in self.incidents.open:  # the node may have been renamed
                 incident.change(node=self.incidents.node)
-            self.first_time, channels = facts.first_time, facts.channels
+            self.first_time, channels, self.is_retired = facts.first_time, facts.channels, facts.is_retired
         try:
             learned = msgspec.msgpack.decode(stored.learning, type=Learned)
             if learned.channels != channels:  # without its facts, nothing says which of its episodes were told of
@@ -208,12 +251,18 @@ class Sensor:
         if missing := [name for name in earlier.names if name not in learning.names]:
             learning.add_channels(missing)
         for name, channel in zip(earlier.names, earlier.channels, strict=True):
-            learning.channels[learning.names.index(name)]["checks"] = channel["checks"]
+            for part in ("checks", "limit"):
+                learning.channels[learning.names.index(name)][part] = channel[part]
+        learning.sensor["excused"] = 1
         if networks.key == self.networks.key:
             self.networks = networks
         else:
             learning.forget_models()
         learning.tune(self._trained.tuning, self.networks.running)
+
+    def _stopped(self, times: Floats) -> NDArray[np.bool_]:
+        rows: NDArray[np.bool_] = np.any([(times >= start) & (times < end) for start, end in self.incidents.stops], 0)
+        return rows
 
     def _new_learning(self) -> Learning:
         rules = self._rules.sensors.get(self.incidents.sensor, SensorRules())

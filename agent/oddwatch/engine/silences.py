@@ -18,7 +18,10 @@ def tick(sensors: Mapping[str, Sensor], now: float) -> list[Alert]:
         for incident in sensor.incidents.open:
             if incident.part_of and not _is_covered(incident, sensors):
                 _outlive(sensor, incident, now)
-    return [alert for sensor in sensors.values() if sensor.incidents.open for alert in sensor.incidents.announce(now)]
+    lapsed = [alert for sensor in sensors.values() for alert in sensor.lapse(now)]
+    return lapsed + [
+        alert for sensor in sensors.values() if sensor.incidents.open for alert in sensor.incidents.announce(now)
+    ]
 
 
 def _begin(name: str, sensors: Mapping[str, Sensor], now: float) -> None:

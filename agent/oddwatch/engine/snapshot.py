@@ -28,6 +28,7 @@ class Facts(msgspec.Struct):
     channels: tuple[str, ...]
     first_time: float  # history from before this belongs to a sensor that was forgotten
     incidents: Incidents
+    is_retired: bool = False
 
 
 class Part(msgspec.Struct):

@@ -27,6 +27,7 @@ AnyClient = TypeVar("AnyClient", bound=Client)
 class Will(NamedTuple):
     topic: str
     payload: bytes
+    retain: bool = True
 
 
 class _NotUnderstood(OddwatchError):
@@ -57,7 +58,7 @@ def log_in(client: AnyClient, broker: BrokerConfig, will: Will | None = None) ->
     if broker.tls:
         client.tls_set_context(_tls(broker))
     if will:
-        client.will_set(*will, qos=1, retain=True)
+        client.will_set(will.topic, will.payload, qos=1, retain=will.retain)
     properties = None
     if client.protocol == MQTTProtocolVersion.MQTTv5:
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]

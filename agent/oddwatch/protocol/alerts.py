@@ -1,9 +1,9 @@
 """Alerts, what operators answer to them, and where each sensor stands."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 State = Literal["raised", "escalated", "cleared"]
 Kind = Literal["anomaly", "stuck", "limit", "silent", "fault"]
@@ -12,6 +12,7 @@ Reason = Literal["recovered", "new_normal", "operator"]
 Action = Literal["confirm", "false_alarm", "new_normal", "snooze"]
 
 LONGEST_SNOOZE = 86_400.0
+LONGEST_STOP = 366 * 86_400.0
 
 
 class Alert(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -42,6 +43,7 @@ class Feedback(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     sensor: str | None = None
     id: str | None = None
     seconds: float = 3600.0  # how long a snooze lasts; 0 ends one
+    start: Annotated[datetime, Meta(tz=True)] | None = None  # makes a snooze a planned stop; not taken over MQTT
 
 
 class SensorStatus(Struct, frozen=True, kw_only=True):
@@ -56,6 +58,13 @@ class SensorStatus(Struct, frozen=True, kw_only=True):
     incidents: tuple[Alert, ...]  # the latest alert of each open incident
     snoozed_until: datetime | None
     notices: tuple[str, ...]  # worth knowing, not worth waking for: drift, a model set aside
+
+
+def with_stop(stops: list[tuple[float, float]], start: float, seconds: float) -> list[tuple[float, float]]:
+    """Planned stops with one more. One of no length ends the stop that is under way then, and drops later ones."""
+    if seconds:
+        return [*stops, (start, start + seconds)]
+    return [(first, min(last, start)) for first, last in stops if first < start]
 
 
 def moment(seconds: float) -> datetime:

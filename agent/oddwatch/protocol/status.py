@@ -35,6 +35,7 @@ class Report(Struct, kw_only=True):
 
     status: Status
     sensors: list[SensorStatus]
+    relearning: bool = False  # stored history is being learned
 
 
 class Reading(Struct):

@@ -1,1 +1,1 @@
-"""What goes out: the alert outbox, the status, and what subscribers are offered."""
+"""What goes out beside alerts: the status, and what subscribers are offered."""

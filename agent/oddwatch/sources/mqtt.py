@@ -7,7 +7,8 @@ GIL than on the messages. The connection uses MQTT 3.1.1, which paho reads twice
 import io
 import logging
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage
@@ -17,16 +18,22 @@ from paho.mqtt.reasoncodes import ReasonCode
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.worker import Worker
 from oddwatch.config.settings import BrokerConfig
-from oddwatch.decode.limits import MAX_PAYLOAD
+from oddwatch.decode.decoder import Decoder
+from oddwatch.decode.limits import MAX_BLOCK
 from oddwatch.mqtt.connect import LONGEST_PAUSE, log_in, new_client
 from oddwatch.protocol import topics
 from oddwatch.sources.backlog import Backlog, Waiting
+from oddwatch.sources.source import Source
 
 log = logging.getLogger(__name__)
 
-LONGEST_PACKET = MAX_PAYLOAD + (1 << 16) + 8  # any topic, plus enough payload to show that it is too large
+LONGEST_PACKET = MAX_BLOCK + (1 << 16) + 8  # any topic, plus enough payload to show that it is too large
 BYTES_A_ROUND = 2 << 20
 READ_SIZE = 1 << 16
+MESSAGES_A_ROUND = 8000
+MOST_TOPICS = 20_000
+REGULAR_AFTER = 10  # readings
+FLOOD = "more arrives than this computer can score; send less often, or narrow the topic filter"
 PROBE_AFTER = 5.0
 FROZEN_AFTER = 4.0  # seconds without an answer to the probe
 
@@ -56,8 +63,14 @@ class _BulkClient(Client):
         return data
 
 
-class MqttSource:
-    def __init__(self, broker: BrokerConfig, filters: tuple[str, ...], wake: Callable[[], None]) -> None:
+class MqttSource(Source):
+    def __init__(
+        self,
+        broker: BrokerConfig,
+        filters: tuple[str, ...],
+        wake: Callable[[], None],
+        on_flood: Callable[[str, str, int], object] = lambda *_: None,
+    ) -> None:
         self.broker = broker
         self.filters = topics.widest(filters)
         self.problem: str | None = None
@@ -67,7 +80,13 @@ class MqttSource:
         self.backlog = Backlog()
         self.client: _BulkClient | None = None  # set by the thread; from then on only the working loop touches it
         self.thread = Worker(f"the readings from {broker}", self._keep_connected)
-        self._wake = wake
+        self.threads = (self.thread,)
+        self._wake, self._on_flood = wake, on_flood
+        self._regulars: set[str] = set()  # topics that keep a share of their own in a flood
+        self._newcomers: Counter[str] = Counter()
+        self._unmatched = set(self.filters)
+        self._compared: set[str] = set()
+        self._pumped: Client | None = None
         self._heard_at = self._checked_at = 0.0
         self._probed_at: float | None = None
         self._arrived: list[Waiting] = []
@@ -76,6 +95,52 @@ class MqttSource:
     @property
     def up(self) -> bool:
         return self.subscribed_at is not None and self.problem is None
+
+    @property
+    def tried(self) -> bool:
+        return bool(self.subscribed_at or self.problem)
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self.busy or self.backlog.messages)
+
+    def sockets(self) -> list[Any]:
+        return [connection] if self.client and (connection := self.client.socket()) else []
+
+    def pump(self, decoder: Decoder, offset: float) -> None:
+        if (client := self.client) and client is not self._pumped:
+            self._pumped = client
+            decoder.connected()
+        self.read(time.monotonic())
+        if self.backlog.full:
+            for topic, count in self.backlog.shed(self._regulars).items():
+                self._on_flood(topic or "new topics", FLOOD, count)
+        messages = self.backlog.take(MESSAGES_A_ROUND)
+        decode, regulars = decoder.message, self._regulars
+        for topic, payload, arrival, retained in messages:
+            if decode(topic, payload, arrival + offset, retained) and topic not in regulars:
+                self._count_towards_regular(topic)
+        if self._unmatched:
+            self._match({message[0] for message in messages} - self._compared)
+
+    def problems(self, patience: float) -> list[str]:
+        found = [self.problem] if self.problem else []
+        if self.subscribed_at:
+            found += [f"Reading {one} is denied by {self.broker}. Allow it in the broker's ACL." for one in self.denied]
+            found += [
+                f"Nothing has arrived on {each} yet. Topics are case-sensitive, a final /# takes in all below, and the "
+                "broker's ACL must allow reading. `oddwatch inspect` with --topic '#' shows what there is."
+                for each in sorted(self._unmatched)
+                if self.subscribed_at <= time.monotonic() - patience and each not in self.denied
+            ]
+        return found
+
+    def cannot_hear(self, sensors: Iterable[str], decoder: Decoder) -> list[str]:
+        return [] if self.up else [sensor for sensor in sensors if decoder.port_of(sensor) is None]
+
+    def check(self, heard: set[str | None], drops: Sequence[tuple[str, str]]) -> Iterator[tuple[bool | None, str]]:
+        for each in self.filters:
+            yield (None, "") if each in self._unmatched else (True, f"Messages arrive on {each}.")
 
     def read(self, arrival: float) -> None:
         """Move what has arrived into the backlog, and keep the connection alive."""
@@ -107,6 +172,21 @@ class MqttSource:
         if client := self.client:
             client.disconnect()
         self.subscribed_at, self.busy, self.client = None, False, None
+
+    def _count_towards_regular(self, topic: str) -> None:
+        if len(self._newcomers) >= MOST_TOPICS:
+            self._newcomers.clear()
+        self._newcomers[topic] += 1
+        if self._newcomers[topic] >= REGULAR_AFTER and len(self._regulars) < MOST_TOPICS:
+            self._regulars.add(topic)
+
+    def _match(self, new_topics: set[str]) -> None:
+        if len(self._compared) > MOST_TOPICS:
+            self._compared.clear()
+        self._compared |= new_topics
+        for topic in new_topics:
+            if not topic.startswith(f"{topics.ROOT}/"):
+                self._unmatched -= {each for each in self._unmatched if topics.matches(each, topic)}
 
     def _check(self, client: Client, now: float) -> bool:
         """Probe a quiet broker with a harmless unsubscribe, which detects a freeze long before the keep-alive does."""

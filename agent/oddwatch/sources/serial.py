@@ -6,7 +6,7 @@ import select
 import termios
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import serial
@@ -14,6 +14,9 @@ from serial.tools.list_ports import comports
 
 from oddwatch.common.worker import Worker
 from oddwatch.config.settings import SerialConfig
+from oddwatch.decode.decoder import Decoder
+from oddwatch.decode.port import QUIET
+from oddwatch.sources.source import Source
 
 STABLE_NAMES = Path("/dev/serial/by-id")
 MOST_CHUNKS = 1024  # waiting for the working loop; past that the port's own flow control holds the board back
@@ -28,7 +31,7 @@ def list_ports() -> list[tuple[str, str]]:
     return sorted((stable.get(port.device, port.device), port.description) for port in comports())
 
 
-class SerialSource:
+class SerialSource(Source):
     def __init__(self, config: SerialConfig, wake: Callable[[], None]) -> None:
         self.port = config.port
         self.baud = config.baud
@@ -37,15 +40,44 @@ class SerialSource:
         self.heard = False
         self.chunks: deque[tuple[float, bytes | None]] = deque()  # None marks a fresh opening
         self.thread = Worker(f"the serial port {self.port}", self._keep_reading)
+        self.threads = (self.thread,)
         self._wake = wake
 
-    def take(self) -> Iterator[tuple[float, bytes | None]]:
-        """A bounded share of what has arrived, so that one fast board cannot delay the others."""
+    @property
+    def tried(self) -> bool:
+        """A line that comes just after opening is skipped as partial."""
+        return bool(self.problem or (self.opened_at and self.opened_at < time.monotonic() - QUIET))
+
+    @property
+    def waiting(self) -> bool:
+        return len(self.chunks) > 8
+
+    def pump(self, decoder: Decoder, offset: float) -> None:
         size = 0
         while self.chunks and size < BYTES_A_ROUND:
             arrival, chunk = self.chunks.popleft()
-            size += len(chunk or b"")
-            yield arrival, chunk
+            if chunk is None:
+                decoder.opened(self.port, arrival + offset)
+            else:
+                size += len(chunk)
+                decoder.serial(self.port, chunk, arrival + offset)
+        if self.chunks:
+            self._wake()
+
+    def problems(self, patience: float) -> list[str]:
+        if self.opened_at and self.opened_at <= time.monotonic() - patience and not self.heard:
+            return [
+                f"{self.port} is open but sends nothing. Check that the board prints, and its wiring and baud rate."
+            ]
+        return [self.problem] if self.problem else []
+
+    def check(self, heard: set[str | None], drops: Sequence[tuple[str, str]]) -> Iterator[tuple[bool | None, str]]:
+        if self.port in heard:
+            yield True, f"Readings arrive on {self.port}."
+        elif not self.problem:
+            causes = (cause for origin, cause in drops if origin == self.port)
+            cause = next(causes, "listen for longer with --for, or look at it with `oddwatch inspect`")
+            yield None, f"{self.port} sends data but no readings: {cause}" * self.heard
 
     def _keep_reading(self) -> None:
         while self.thread.goes_on():
@@ -72,20 +104,23 @@ class SerialSource:
                     time.sleep(GATHER)  # waking for every few bytes would cost more than scoring them
 
     def _diagnose(self, error: Exception) -> str:
-        code = getattr(error, "errno", None)
         if self.opened_at is not None:
             return f"{self.port} was unplugged, or another program reads it too. Waiting for it to come back."
-        if code == errno.EACCES:
-            return (
-                f"No permission to open {self.port}. Join the dialout group with `sudo usermod -aG dialout $USER`, "
-                "then log in again."
-            )
-        if code in (errno.EBUSY, errno.EAGAIN):
-            return (
-                f"{self.port} is busy. Close the serial monitor or other program that has it open; "
-                f"`fuser -v {self.port}` names it."
-            )
-        if code == errno.ENOENT:
-            return f"There is no {self.port}. Plug the board in; `oddwatch inspect` lists the ports that exist."
-        cause = os.strerror(code) if code else error
-        return f"Cannot open {self.port} at {self.baud} baud: {cause}. Check that it is a serial port, and the rate."
+        return why_not_open(self.port, self.baud, error)
+
+
+def why_not_open(port: str, baud: int, error: Exception) -> str:
+    code = getattr(error, "errno", None)
+    if code == errno.EACCES:
+        return (
+            f"No permission to open {port}. Join the dialout group with `sudo usermod -aG dialout $USER`, "
+            "then log in again."
+        )
+    if code in (errno.EBUSY, errno.EAGAIN):
+        return (
+            f"{port} is busy. Close the serial monitor or other program that has it open; `fuser -v {port}` names it."
+        )
+    if code == errno.ENOENT:
+        return f"There is no {port}. Plug the board in; `oddwatch inspect` lists the ports that exist."
+    cause = os.strerror(code) if code else error
+    return f"Cannot open {port} at {baud} baud: {cause}. Check that it is a serial port, and the rate."

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.common.errors import OddwatchError
-from oddwatch.common.readings import Floats
+from oddwatch.common.readings import ABSENT, Floats
 from oddwatch.config.table_options import TableOptions
+from oddwatch.decode.values import STATES
 from oddwatch.decode.vocabulary import subject
 from oddwatch.tables.layout import VALUE_NAMES, Kind, Layout, Row, split
 from oddwatch.tables.numbers import NumberColumn, decimal_marks, failed_unless_finite, is_missing, is_number
@@ -222,3 +223,18 @@ def holds_numbers(layout: Layout, column: int, sample: Sequence[str]) -> bool:
             return False
         return not (all(cell.isdigit() for cell in sample) and len(set(sample)) < len(sample)) and kind is not Kind.TEXT
     return kind is not Kind.TEXT
+
+
+def take_states(columns: Columns) -> set[str]:
+    """Turn the columns of on and off words into numbers, and name them."""
+    names = set()
+    for label in [*columns.labels]:
+        values = np.array([STATES.get(text.strip().lower(), ABSENT) for text in label.texts])
+        if np.isfinite(values).any() and all(
+            is_missing(text) for text in itertools.compress(label.texts, np.isnan(values))
+        ):
+            columns.values = np.column_stack([columns.values, values[np.asarray(label.codes)]])
+            columns.labels.remove(label)
+            columns.names.append(label.name)
+            names.add(label.name)
+    return names

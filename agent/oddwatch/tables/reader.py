@@ -3,7 +3,7 @@
 import csv
 import io
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import tzinfo
@@ -22,7 +22,8 @@ from oddwatch.decode.cleaning import Cleaner, fail_out_of_range
 from oddwatch.decode.limits import Dropped
 from oddwatch.decode.naming import BARE, Channel, destination
 from oddwatch.decode.settings import Sensors
-from oddwatch.tables.columns import ColumnReader, Columns
+from oddwatch.tables import workbooks
+from oddwatch.tables.columns import ColumnReader, Columns, take_states
 from oddwatch.tables.layout import find_layout
 from oddwatch.tables.numbers import UNREADABLE
 from oddwatch.tables.records import as_table
@@ -35,7 +36,10 @@ _HEAD_BYTES = 1 << 16
 # A header has too few non-ASCII letters to tell more code pages apart.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _NOT_TEXT = {
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "it is a workbook or a zip archive. Save the sheet as CSV.",
+    (
+        b"PK\x03\x04",
+        b"\xd0\xcf\x11\xe0",
+    ): "it is a zip archive, or a workbook that is not named as one. Unpack or rename it.",
     (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9"): "it is compressed. Unpack it first.",
     (b"PAR1", b"SQLite format", b"%PDF"): "it is not a table of text. Export it as CSV.",
 }
@@ -63,23 +67,30 @@ def read_files(
     options: TableOptions = _DEFAULTS,
     sensors: Sensors | None = None,
     notes: list[str] | None = None,
+    stem: str | None = None,
 ) -> list[Readings]:
-    """The watched channels of each sensor in these files. What was skipped or assumed is appended to `notes`."""
-    watched = (
-        series.watched() for series in read_series(paths, options, sensors or {}, [] if notes is None else notes)
-    )
+    """The watched channels of each sensor in these files. What was skipped or assumed is appended to `notes`.
+
+    With `stem`, each file that holds one sensor is read as if it had that name.
+    """
+    notes = [] if notes is None else notes
+    watched = (series.watched() for series in read_series(paths, options, sensors or {}, notes, stem))
     return [readings for readings in watched if readings.channels]
 
 
-def read_series(paths: Iterable[Path | str], options: TableOptions, sensors: Sensors, notes: list[str]) -> list[Series]:
+def read_series(
+    paths: Iterable[Path | str], options: TableOptions, sensors: Sensors, notes: list[str], stem: str | None = None
+) -> list[Series]:
     parts: dict[str, list[Series]] = {}
     for path in map(Path, paths):
         try:
-            found = _read_file(path, options, notes)
+            found, states = _read_file(path, options, notes)
         except OddwatchError as error:
             raise OddwatchError(f"{path}: {error}") from None
         for readings in found:
-            series = apply_settings(readings, sensors)
+            series = apply_settings(
+                replace(readings, sensor=stem) if stem and len(found) == 1 else readings, sensors, states
+            )
             parts.setdefault(series.readings.sensor, []).append(series)
     return [
         Series(join([part.readings for part in group]), {c: why for part in group for c, why in part.unwatched.items()})
@@ -87,23 +98,28 @@ def read_series(paths: Iterable[Path | str], options: TableOptions, sensors: Sen
     ]
 
 
-def _read_file(path: Path, options: TableOptions, notes: list[str]) -> list[Readings]:
+def _read_file(path: Path, options: TableOptions, notes: list[str]) -> tuple[list[Readings], set[str]]:
+    """Its sensors, and the columns that hold states."""
     zone = time_zone(options.timezone)
     remarks: list[str] = []
     try:
-        with open_text(path, options.encoding) as file:
-            columns = _read_columns(file, options, zone, remarks)
+        if path.suffix.lower() in workbooks.SUFFIXES:
+            columns = _read_columns(workbooks.read_sheet(path, remarks), replace(options, separator=","), zone, remarks)
+        else:
+            with open_text(path, options.encoding) as file:
+                columns = _read_columns(file, options, zone, remarks)
     except OSError as error:
         raise OddwatchError(f"{error.strerror or error}. Check the path and its permissions.") from None
     except Dropped as error:
         raise OddwatchError(f"{error}.") from None
     except (csv.Error, UnicodeError) as error:
         raise OddwatchError(f"it is not a table of text ({error}). Check --encoding, and its quotes.") from None
+    states = take_states(columns)
     found = [kept for readings in split_series(columns, path.stem) if (kept := numeric(readings, columns)).channels]
     if not found:
         raise OddwatchError("no column but the time holds numbers. Check the export, or give --separator.")
     notes.extend(f"{path}: {note}" for note in dict.fromkeys(remarks + columns.notes))
-    return found
+    return found, states
 
 
 def _read_columns(file: TextIO, options: TableOptions, zone: tzinfo | None, notes: list[str]) -> Columns:
@@ -172,11 +188,13 @@ def numeric(readings: Readings, columns: Columns) -> Readings:
     return readings.with_channels(tuple(itertools.compress(readings.channels, has_numbers)))
 
 
-def choose_channels(readings: Readings, sensors: Sensors) -> list[Channel]:
+def choose_channels(readings: Readings, sensors: Sensors, states: Container[str] = ()) -> list[Channel]:
     """What each column is called and whether it is watched."""
     where = destination(readings.sensor, sensors)
     channels = [
-        where.channel(name, _why_unwatched(name, readings.sensor, readings.values[:, i]))
+        where.channel(
+            name, vocabulary.SWITCH if name in states else _why_unwatched(name, readings.sensor, readings.values[:, i])
+        )
         for i, name in enumerate(readings.channels)
     ]
     # A file pulled from a node holds the rates already.
@@ -186,8 +204,8 @@ def choose_channels(readings: Readings, sensors: Sensors) -> list[Channel]:
     ]
 
 
-def apply_settings(readings: Readings, sensors: Sensors) -> Series:
-    where, channels = destination(readings.sensor, sensors), choose_channels(readings, sensors)
+def apply_settings(readings: Readings, sensors: Sensors, states: Container[str] = ()) -> Series:
+    where, channels = destination(readings.sensor, sensors), choose_channels(readings, sensors, states)
     cleaner = Cleaner()
     cleaner.mark_disconnected(channels, readings.values)
     cleaner.take_rates(channels, readings.times, readings.values)

@@ -3,12 +3,13 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.text import duration, printable
+from oddwatch.engine.trained import is_named
 from oddwatch.mqtt.link import Message
 from oddwatch.protocol import control, topics
 from oddwatch.protocol.alerts import Feedback, moment
@@ -33,7 +34,7 @@ class FeedbackService(Service):
         return (topics.feedback(self.host.config.node),)
 
     def commands(self) -> Mapping[str, LocalCommand]:
-        return {"feedback": lambda payload: self._apply(payload).encode()}
+        return {"feedback": lambda payload: self._apply(_decode(payload)).encode()}
 
     def on_message(self, message: Message) -> None:
         if not message.payload:  # a retained one was cleared
@@ -43,7 +44,9 @@ class FeedbackService(Service):
                 raise OddwatchError("Retained feedback is ignored, or it would act at every start. Send it unretained.")
             if len(self._recent) == MOST_A_MINUTE and time.monotonic() - self._recent[0] < 60:
                 raise OddwatchError(f"More than {MOST_A_MINUTE} feedback messages came in a minute. Try again later.")
-            self._answer(FeedbackResult(True, self._apply(message.payload)))
+            if (feedback := _decode(message.payload)).start:
+                raise OddwatchError("A planned stop is not taken from the broker. Run `oddwatch feedback` on the node.")
+            self._answer(FeedbackResult(True, self._apply(feedback)))
             self._recent.append(time.monotonic())
         except OddwatchError as error:
             self._answer(FeedbackResult(False, str(error)))
@@ -52,19 +55,26 @@ class FeedbackService(Service):
     def _answer(self, result: FeedbackResult) -> None:
         self.host.publish(control.feedback_results(self.host.config.node), msgspec.json.encode(result), qos=0)
 
-    def _apply(self, payload: bytes) -> str:
-        feedback, now = _decode(payload), self.host.now()
-        outcome = self.host.engine.feedback(feedback, now)
-        answered = Answered(time=moment(now), sensor=outcome.sensor, feedback=feedback, incident=outcome.incident)
-        self.host.store.append("feedback", msgspec.json.encode(answered))
-        self.host.save([outcome.sensor], outcome.alerts)
+    def _apply(self, feedback: Feedback) -> str:
+        now, pattern = self.host.now(), feedback.sensor if feedback.start else None
+        matching = [name for name in self.host.engine.sensors if pattern and is_named(name, pattern)]
+        names: Sequence[str | None] = matching if matching else [feedback.sensor]
+        outcomes = [self.host.engine.feedback(msgspec.structs.replace(feedback, sensor=name), now) for name in names]
+        for outcome in outcomes:
+            answered = Answered(time=moment(now), sensor=outcome.sensor, feedback=feedback, incident=outcome.incident)
+            self.host.store.append("feedback", msgspec.json.encode(answered))
+        self.host.save([one.sensor for one in outcomes], [alert for one in outcomes for alert in one.alerts])
         self.host.status_changed()
+        who = f"{outcome.sensor} is" if len(outcomes) == 1 else f"{len(outcomes)} sensors are"
         if outcome.incident:
             result = f"The incident {outcome.incident.id} on {outcome.sensor} {RESULTS[feedback.action]}."
-        elif feedback.seconds:
-            result = f"{outcome.sensor} is snoozed for {duration(feedback.seconds)}."
+        elif not feedback.seconds:
+            result = f"{who} no longer snoozed."
+        elif feedback.start:
+            start = f"{feedback.start.astimezone():%Y-%m-%d %H:%M %Z}"
+            result = f"{who} snoozed for {duration(feedback.seconds)} from {start}. Nothing is learned from that time."
         else:
-            result = f"{outcome.sensor} is no longer snoozed."
+            result = f"{who} snoozed for {duration(feedback.seconds)}."
         log.info("Feedback: %s", printable(result))
         return result
 

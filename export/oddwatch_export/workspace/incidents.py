@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from oddwatch.protocol.alerts import Action, Alert
+from oddwatch.protocol.alerts import Action, Alert, with_stop
 from oddwatch.protocol.control import Answered
 from oddwatch_export.labels import Mark, Verdict
 
@@ -52,6 +52,15 @@ def gather(alerts: Iterable[Alert], feedback: Iterable[Answered]) -> list[Incide
     return sorted(
         (IncidentHistory(tuple(its), answers.get(id)) for id, its in by_id.items()), key=lambda each: each.start
     )
+
+
+def planned_stops(feedback: Iterable[Answered]) -> list[Mark]:
+    """The node learned nothing from these, and neither does training."""
+    stops: list[tuple[float, float]] = []
+    for answered in feedback:
+        if answered.feedback.start:
+            stops = with_stop(stops, answered.feedback.start.timestamp(), answered.feedback.seconds)
+    return [Mark(answered.sensor, start, end, "ignore") for start, end in stops]
 
 
 def with_margin(start: float, end: float, others: Sequence[tuple[float, float]]) -> tuple[float, float]:

@@ -18,7 +18,7 @@ from oddwatch.protocol.alerts import Alert
 from oddwatch.protocol.control import Answered, Cursor, Updates
 from oddwatch_export.labels import Mark
 from oddwatch_export.workspace import database
-from oddwatch_export.workspace.incidents import IncidentHistory, gather, marks_of
+from oddwatch_export.workspace.incidents import IncidentHistory, gather, marks_of, planned_stops
 
 if TYPE_CHECKING:
     from oddwatch.updates.bundle import Bundle
@@ -131,17 +131,13 @@ class Workspace:
         self._run("REPLACE INTO rules VALUES (?, ?)", node, msgspec.msgpack.encode(rules))
 
     def incidents(self, node: str, sensor: str) -> list[IncidentHistory]:
-        where = "WHERE node = ? AND sensor = ? ORDER BY rowid"
-        alerts = self._run(f"SELECT alert FROM alerts {where}", node, sensor)
-        feedback = self._run(f"SELECT answered FROM feedback {where}", node, sensor)
-        return gather(
-            (msgspec.json.decode(text, type=Alert) for (text,) in alerts),
-            (msgspec.json.decode(text, type=Answered) for (text,) in feedback),
-        )
+        alerts = self._run("SELECT alert FROM alerts WHERE node = ? AND sensor = ? ORDER BY rowid", node, sensor)
+        return gather((msgspec.json.decode(text, type=Alert) for (text,) in alerts), self._feedback(node, sensor))
 
     def marks(self, node: str, sensor: str) -> list[Mark]:
         """For training and the gate: those from incidents and feedback, overruled by those made here."""
-        return marks_of(self.incidents(node, sensor)) + list(self.own_marks(node, sensor).values())
+        stops = planned_stops(self._feedback(node, sensor))
+        return [*marks_of(self.incidents(node, sensor)), *stops, *self.own_marks(node, sensor).values()]
 
     def own_marks(self, node: str, sensor: str) -> dict[int, Mark]:
         query = "SELECT id, first, last, verdict FROM marks WHERE node = ? AND sensor = ? ORDER BY id"
@@ -204,6 +200,10 @@ class Workspace:
         with database.transaction(self.folder) as connection:
             rows = [(node, sensor, *attempt) for sensor, attempt in attempts.items()]
             connection.executemany("REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+    def _feedback(self, node: str, sensor: str) -> list[Answered]:
+        rows = self._run("SELECT answered FROM feedback WHERE node = ? AND sensor = ? ORDER BY rowid", node, sensor)
+        return [msgspec.json.decode(text, type=Answered) for (text,) in rows]
 
     def _run(self, query: str, *values: object) -> list[sqlite3.Row]:
         with database.transaction(self.folder) as connection:

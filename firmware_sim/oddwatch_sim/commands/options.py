@@ -78,12 +78,19 @@ def _first_time(seconds: float, speed: float) -> float:
     return round(time.time() - seconds * (1 - 1 / speed))
 
 
+speed_option = click.option(
+    "--speed",
+    type=click.FloatRange(0, min_open=True),
+    default=1.0,
+    help="Times faster than real time; inf for no pauses.",
+)
+
+
 def board_options(command: Command) -> Command:
-    positive = click.FloatRange(min=0, min_open=True)
     for option in (
         click.option("--clock", is_flag=True, help="Stamp each reading with the simulated time."),
         click.option("--format", "style", type=click.Choice(list(FORMATS)), default="json", show_default=True),
-        click.option("--speed", type=positive, default=1.0, help="Times faster than real time; inf for no pauses."),
+        speed_option,
     ):
         command = option(command)
     return command

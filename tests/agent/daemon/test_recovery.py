@@ -54,9 +54,9 @@ def test_a_state_folder_of_each_format_opens_with_its_learning_incident_and_outb
     with opened(shutil.copytree(stored, tmp_path / "state")) as agent:
         assert {status.sensor: status.readings for status in agent.engine.status()} == {"tank": 410, "well": 300}
         (incident,) = agent.engine.sensor_status("tank").incidents
-        assert (list(agent.open_incidents), len(agent.outbox)) == ([incident.id], 1)
+        assert (list(agent.open_incidents), len(agent.to_broker.queue.waiting)) == ([incident.id], 1)
         agent.take([levels("tank", 410, 400)])
-        assert (agent.open_incidents, len(agent.outbox)) == ({}, 2)
+        assert (agent.open_incidents, len(agent.to_broker.queue.waiting)) == ({}, 2)
 
 
 def test_settings_that_failed_to_start_are_not_remembered_for_local_commands(tmp_path):

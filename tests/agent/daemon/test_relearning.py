@@ -72,10 +72,10 @@ def test_incidents_snoozes_and_verdicts_go_on(tmp_path, version, change):
         relearn(agent)
         assert {status.readings for status in agent.engine.status()} == {3300}
         assert agent.engine.sensor_status("snoozed").snoozed_until.timestamp() == 1.7e9 + 6900
-        sent = len(agent.outbox)
+        sent = len(agent.to_broker.queue.waiting)
         agent.take([levels("snoozed", 3300, 40, 17), levels("dismissed", 3300, 600), levels("dismissed", 3900, 30, 23)])
         agent.take([levels("confirmed", 3300, 20_000, 23)])
-        assert (list(agent.open_incidents), len(agent.outbox)) == ([confirmed.id], sent)
+        assert (list(agent.open_incidents), len(agent.to_broker.queue.waiting)) == ([confirmed.id], sent)
         agent.take([levels("confirmed", 23_300, 2000), levels("dismissed", 3930, 10, 17)])
         assert [alert.sensor for alert in agent.open_incidents.values()] == ["dismissed"]
 
@@ -92,7 +92,10 @@ def test_what_is_learned_again_is_what_was_lost_and_raises_no_old_alert(tmp_path
             one.take([levels("tank", 5020, 50)])  # it goes on working meanwhile
         relearn(agent)
         assert np.allclose(bars(agent, "tank"), bars(whole, "tank"))
-        assert (agent.engine.sensor_status("tank").notices, len(agent.outbox)) == ((), len(whole.outbox))
+        assert (agent.engine.sensor_status("tank").notices, len(agent.to_broker.queue.waiting)) == (
+            (),
+            len(whole.to_broker.queue.waiting),
+        )
 
 
 def test_a_stop_before_it_is_done_is_made_up_at_the_next_start(tmp_path):

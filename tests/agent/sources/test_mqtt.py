@@ -3,7 +3,7 @@
 import pytest
 
 from oddwatch.config.settings import BrokerConfig
-from oddwatch.decode.limits import MAX_PAYLOAD
+from oddwatch.decode.limits import MAX_BLOCK
 from oddwatch.mqtt.link import Link
 from oddwatch.sources.mqtt import LONGEST_PACKET, MqttSource
 from support.waiting import wait_for
@@ -35,5 +35,5 @@ def test_the_socket_is_read_through_our_buffer(source):
 
 def test_only_the_start_of_a_huge_message_is_kept_and_the_next_arrives_whole(source):
     huge, following = received(source, [b"1" * 3_000_000, b"21.5"])
-    assert MAX_PAYLOAD < len(huge) < 2 * LONGEST_PACKET
+    assert MAX_BLOCK < len(huge) < 2 * LONGEST_PACKET
     assert following == b"21.5"
