@@ -9,7 +9,6 @@ from msgspec import Meta, Struct, field
 
 from oddwatch.common.rules import ChannelRules, Condition, Rules, SensorRules
 from oddwatch.common.text import seconds_in
-from oddwatch.decode.values import from_text, state_of
 
 _CONDITION = re.compile(r"\s*(not +)?(.+?)(?:\s*(>=|<=|>|<|==?)\s*(\S+))?\s*")
 
@@ -47,6 +46,8 @@ class ChannelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 def _condition(text: str) -> Condition:
+    from oddwatch.decode.values import from_text, state_of  # loads NumPy, which `status` does without
+
     problem = ValueError('write the condition as in "speed > 0", "mode = 2", "running" or "not running"')
     if not (found := _CONDITION.fullmatch(text)) or (found[1] and found[3]) or set(found[2]) & set("<>=!"):
         raise problem

@@ -70,7 +70,7 @@ def test_bad_files_are_explained_and_marks_outlive_them_and_a_restart(tmp_path, 
     (bad := tmp_path / "bad").mkdir()
     (bad / "pump.csv").write_bytes(b"PK\x03\x04" + bytes(100))
     visit.drop(bad / "pump.csv")
-    visit.sees("pump.csv: it is a workbook")
+    visit.sees("pump.csv: it is a zip archive")
     (bad / "tank.csv").write_text("time,level\n" + "".join(f"03/04/2026 10:{n:02},{n % 7}\n" for n in range(30)))
     visit.drop(bad / "tank.csv")
     visit.page.get_by_label("--dates").first.click()
