@@ -21,7 +21,9 @@ CONFIG: list[Decorator] = [
     click.option("-c", "--config", "file", type=PATH, metavar="FILE", help="A TOML file; options overrule it.")
 ]
 BROKER: list[Decorator] = [
-    click.option("--broker", "url", metavar="URL", help="mqtt://[USER@]HOST[:PORT], or mqtts:// for TLS."),
+    click.option(
+        "--broker", "url", metavar="URL", help="mqtt://[USER@]HOST[:PORT], mqtts:// for TLS, ws:// or wss://."
+    ),
     click.option("--username", metavar="NAME", help="The user name at the broker."),
     click.option("--password-file", type=PATH, metavar="FILE", help=f"Holds its password; or set {PASSWORD_VARIABLE}."),
     click.option("--ca-file", type=PATH, metavar="FILE", help="Trust this certificate authority, not the system's."),
@@ -85,7 +87,7 @@ def broker_options(command: Command) -> Command:
 
 
 def require_sources(config: Config) -> None:
-    if config.topics and not config.broker:
+    if config.topics and not (config.broker or config.readings_broker):
         raise OddwatchError("Topics are given but no broker. Add --broker mqtt://HOST, or [broker] to the config.")
     if not (config.topics or config.serial or config.modbus):
         raise OddwatchError(

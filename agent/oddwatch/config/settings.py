@@ -4,7 +4,7 @@ import os
 import re
 import socket
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar, Literal
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Meta, Struct, field
@@ -16,6 +16,7 @@ from oddwatch.decode.settings import SensorSettings
 from oddwatch.protocol import topics
 
 PASSWORD_VARIABLE = "ODDWATCH_PASSWORD"
+PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 SERVICE_STATE = Path("/var/lib/oddwatch")
 
 
@@ -24,6 +25,8 @@ class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class BrokerConfig(Section, frozen=True, kw_only=True):
+    password_variable: ClassVar[str] = PASSWORD_VARIABLE
+
     url: str
     username: str | None = None
     password_file: Path | None = None
@@ -35,22 +38,31 @@ class BrokerConfig(Section, frozen=True, kw_only=True):
         # No message here repeats the URL, which may hold a password.
         try:
             parts = urlsplit(self.url)
-            valid = parts.scheme in ("mqtt", "mqtts") and parts.port != 0 and self.host.encode("idna")
+            valid = parts.scheme in PORTS and parts.port != 0 and self.host.encode("idna")
         except ValueError:
             valid = False
-        if not valid or parts.path.strip("/") or parts.query or parts.fragment:
-            raise ValueError("the broker's URL is not valid. Write mqtt://HOST[:PORT], or mqtts://HOST[:PORT] for TLS")
+        if not valid or (parts.path.strip("/") and not self.websocket) or parts.query or parts.fragment:
+            raise ValueError(
+                "the broker's URL is not valid. Write mqtt://HOST[:PORT], mqtts://HOST[:PORT] for TLS, "
+                "or ws:// or wss:// with a path for WebSockets"
+            )
         if not self.tls and (self.ca_file or self.cert_file or self.key_file):
             raise ValueError("certificates are given but the broker's URL is not encrypted. Start it with mqtts://")
         if self.key_file and not self.cert_file:
             raise ValueError("the key file needs its certificate. Give the cert file too")
 
     def __repr__(self) -> str:
-        return f"{'mqtts' if self.tls else 'mqtt'}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+        return f"{urlsplit(self.url).scheme}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
 
     @property
     def tls(self) -> bool:
-        return urlsplit(self.url).scheme == "mqtts"
+        return urlsplit(self.url).scheme in ("mqtts", "wss")
+
+    @property
+    def websocket(self) -> str | None:
+        """The path to ask for, if it is reached through WebSockets."""
+        parts = urlsplit(self.url)
+        return (parts.path or "/mqtt") if parts.scheme in ("ws", "wss") else None
 
     @property
     def host(self) -> str:
@@ -58,14 +70,15 @@ class BrokerConfig(Section, frozen=True, kw_only=True):
 
     @property
     def port(self) -> int:
-        return urlsplit(self.url).port or (8883 if self.tls else 1883)
+        return urlsplit(self.url).port or PORTS[urlsplit(self.url).scheme]
 
     def login(self) -> tuple[str | None, bytes | None]:
         """The user name and password. Read anew for each connection, so a corrected file needs no restart."""
         parts = urlsplit(self.url)
         username = self.username or unquote(parts.username or "") or None
         if not self.password_file:
-            return username, os.fsencode(unquote(parts.password or "") or os.environ.get(PASSWORD_VARIABLE, "")) or None
+            password = unquote(parts.password or "") or os.environ.get(self.password_variable, "")
+            return username, os.fsencode(password) or None
         if not username:
             raise OddwatchError(f"The password in {self.password_file} needs a user name. Give the username too.")
         try:
@@ -76,9 +89,18 @@ class BrokerConfig(Section, frozen=True, kw_only=True):
             ) from error
 
 
+class ReadingsBrokerConfig(BrokerConfig, frozen=True, kw_only=True):
+    password_variable: ClassVar[str] = "ODDWATCH_READINGS_PASSWORD"  # it must never get the other broker's
+
+
 class SerialConfig(Section, frozen=True, kw_only=True):
     port: Annotated[str, Meta(min_length=1)]
     baud: Annotated[int, Meta(gt=0, le=100_000_000)] = 115_200
+    data_bits: Literal[7, 8] = 8
+    parity: Literal["none", "even", "odd"] = "none"
+    stop_bits: Literal[1, 2] = 1
+    dtr: bool = True
+    rts: bool = True
     republish: bool = False
     sample_rate: Annotated[float, Meta(ge=128, le=100_000)] | None = None  # its lines are samples of vibration
 
@@ -120,6 +142,7 @@ class Config(Section, frozen=True, kw_only=True):
     max_channels: Annotated[int, Meta(ge=1)] = 4000
     forget_after_days: Annotated[float, Meta(gt=0)] = 30.0
     broker: BrokerConfig | None = None
+    readings_broker: ReadingsBrokerConfig | None = None
     serial: tuple[SerialConfig, ...] = ()
     modbus: tuple[ModbusConfig, ...] = ()
     notify: tuple[str, ...] = ()

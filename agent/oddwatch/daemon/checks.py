@@ -42,7 +42,7 @@ def check(config: Config, seconds: float, send: bool = False) -> Iterator[CheckR
             yield from _check_broker(config.broker, config.node, instance)
         except OddwatchError as error:
             yield CheckResult(False, str(error))
-            config = msgspec.structs.replace(config, broker=None, topics=())
+            config = msgspec.structs.replace(config, broker=None)
     for target in targets(config.notify):
         note = notify.Note(f"A test from {config.node}", "oddwatch can reach you here.", "success") if send else None
         good = f"{target} took a test message." if send else f"{target} is a valid URL; --send tries it."

@@ -27,7 +27,10 @@ REPORT_AFTER = 900.0
 
 def run(config: Config) -> None:
     _compile_aside()
-    with open_agent(config) as agent, Sources(config, agent.decoder, agent.drops.count) as sources:
+    with (
+        open_agent(config) as agent,
+        Sources(config, agent.decoder, agent.drops.count, f"{config.node} {agent.store.id}") as sources,
+    ):
         trouble = Loop(agent, sources).run()
     if trouble:
         raise OddwatchError(f"{trouble} The agent has saved its state and stopped, to be started again.")
@@ -134,8 +137,9 @@ class Loop:
         agent.take(batches)
         for sensor in agent.decoder.drain_deaths():
             agent.engine.declare_dead(sensor, agent.now())
-        for topic, payload in agent.decoder.drain_requests():
-            agent.publish(topic, payload, qos=0)
+        if self.sources.mqtt:
+            for topic, payload in agent.decoder.drain_requests():
+                self.sources.mqtt.request(topic, payload)
         for readings in agent.decoder.drain_late():
             if readings.sensor in agent.sensor_table.sensors:
                 agent.history.add(readings)

@@ -12,12 +12,13 @@ from paho.mqtt.reasoncodes import ReasonCode
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.worker import Worker
 from oddwatch.config.settings import BrokerConfig
-from oddwatch.mqtt.connect import LONGEST_PAUSE, PATIENCE, Will, connect
+from oddwatch.mqtt.connect import LARGEST_PACKET, LONGEST_PAUSE, PATIENCE, Limits, Will, connect, subscribe
 
 log = logging.getLogger(__name__)
 
 MOST_UNSENT = 10_000
 SHORT_LIVED = 10.0
+PACKET_HEADER = 10  # bytes at most, beside the topic and the payload
 
 
 class Message(NamedTuple):
@@ -46,6 +47,7 @@ class Link:
         self.filters = tuple(filters)
         self.connected = False  # and subscribed
         self.connections = 0
+        self.limits = Limits()
         self.problem: str | None = None  # why it is not connected
         self.denied: dict[str, str] = {}  # topic or filter -> the broker's refusal and the next step
         self.thread = Worker("the broker link", self._keep_up)
@@ -76,6 +78,9 @@ class Link:
     def unsent(self) -> int:
         return len(self._unanswered)
 
+    def fits(self, topic: str, payload: bytes) -> bool:
+        return PACKET_HEADER + len(topic.encode()) + len(payload) <= self.limits.packet
+
     def publish(
         self,
         topic: str,
@@ -89,7 +94,13 @@ class Link:
         client, unanswered, early = self._client, self._unanswered, self._early
         if client is None or not self.connected or len(unanswered) >= MOST_UNSENT:
             return False
-        sent = client.publish(topic, payload, qos, retain)
+        if not self.fits(topic, payload):
+            self._deny(
+                topic,
+                f"A message on {topic} is over the {self.limits.packet} bytes that {self.broker} takes. Raise that.",
+            )
+            return False
+        sent = client.publish(topic, payload, min(qos, self.limits.qos), retain and self.limits.retain)
         # The answer can come before this line. Holding the lock around publish() would deadlock with paho's own.
         with self._lock:
             reason = early.pop(sent.mid, None)
@@ -117,7 +128,7 @@ class Link:
         pause, short_lives = 0.1, 0
         while self.thread.goes_on():
             try:
-                client = connect(self.broker, *self._identity)
+                client, self.limits = connect(self.broker, Client, *self._identity, MaximumPacketSize=LARGEST_PACKET)
             except OddwatchError as error:
                 self.problem = str(error)
             else:
@@ -152,15 +163,15 @@ class Link:
         def on_message(_client: Client, _data: Any, message: MQTTMessage) -> None:
             self._on_message(Message(message.topic, bytes(message.payload), message.retain))
 
-        def on_subscribe(_client: Client, _data: Any, _mid: int, reasons: list[ReasonCode], _properties: Any) -> None:
-            for topic_filter, reason in zip(self.filters, reasons, strict=False):
+        def on_subscribe(_client: Client, _data: Any, mid: int, reasons: list[ReasonCode], _properties: Any) -> None:
+            for topic_filter, reason in zip(asked.pop(mid, ()), reasons, strict=False):
                 self._note("Reading", topic_filter, reason)
-            self._ready()
+            if not asked:
+                self._ready()
 
         client.on_publish, client.on_message, client.on_subscribe = on_publish, on_message, on_subscribe
         self._client = client
-        if self.filters:
-            client.subscribe([(topic_filter, 1) for topic_filter in self.filters])
+        asked = subscribe(client, self.filters, 1)
         # We run the network loop instead of loop_start(), so that we notice when it ends, whatever the cause.
         client.on_socket_register_write = lambda *_: None  # keeps other threads from writing to the socket
         try:
@@ -190,7 +201,9 @@ class Link:
     def _note(self, action: str, topic: str, reason: ReasonCode) -> None:
         if not reason.is_failure:
             self.denied.pop(topic, None)
-        elif len(self.denied) < 100:
-            self.denied[topic] = (
-                f"{action} {topic} is denied by {self.broker} ({reason}). Allow it in the broker's ACL."
-            )
+        else:
+            self._deny(topic, f"{action} {topic} is denied by {self.broker} ({reason}). Allow it in the broker's ACL.")
+
+    def _deny(self, topic: str, problem: str) -> None:
+        if len(self.denied) < 100:
+            self.denied[topic] = problem

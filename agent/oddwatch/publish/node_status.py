@@ -45,7 +45,11 @@ class NodeStatus:
         timeless = msgspec.structs.replace(status, time=None)
         waited = time.monotonic() - self._sent_at
         due = at_once or waited >= (IDLE_REFRESH if timeless == self._sent else BUSY_REFRESH)
-        if due and self._link.publish(self.topic, msgspec.json.encode(status), retain=True):
+        if not due:
+            return
+        if not self._link.fits(self.topic, body := msgspec.json.encode(status)):
+            body = msgspec.json.encode(msgspec.structs.replace(status, dropped_by={}, problems=status.problems[:1]))
+        if self._link.publish(self.topic, body, retain=True):
             self._sent, self._sent_at = timeless, time.monotonic()
 
     def on_message(self, message: Message, instance: str) -> None:

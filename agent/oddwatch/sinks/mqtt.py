@@ -2,11 +2,15 @@
 
 import functools
 import itertools
+import textwrap
 import time
 from collections import deque
 from collections.abc import Callable
 
+import msgspec
+
 from oddwatch.mqtt.link import Link
+from oddwatch.protocol.alerts import Alert
 from oddwatch.sinks.outbox import Queue, Sink
 from oddwatch.store.store import Store
 
@@ -48,7 +52,8 @@ class MqttSink(Sink):
             for row in itertools.islice(waiting, WINDOW):
                 if row.id not in self._sent:
                     done = functools.partial(self._answered, row.id)
-                    if self._connection != link.connections or not link.publish(self._topic, row.body, done=done):
+                    body = row.body if link.fits(self._topic, row.body) else _shortened(row.body)
+                    if self._connection != link.connections or not link.publish(self._topic, body, done=done):
                         break
                     self._sent.add(row.id)
 
@@ -61,3 +66,14 @@ class MqttSink(Sink):
     def _answered(self, number: int, taken: bool) -> None:
         self._answers.append((number, taken))
         self._wake()
+
+
+def _shortened(body: bytes) -> bytes:
+    """For a broker that takes only small messages."""
+    alert = msgspec.json.decode(body, type=Alert)
+    message = textwrap.shorten(alert.message, 200, placeholder=" ...")
+    return msgspec.json.encode(
+        msgspec.structs.replace(
+            alert, message=message, channels=alert.channels[:3], sensors=alert.sensors[:3], evidence={}
+        )
+    )

@@ -18,13 +18,17 @@ class Sources:
     """Call `wait` and `pump` in turn, from one thread."""
 
     def __init__(
-        self, config: Config, decoder: Decoder, on_flood: Callable[[str, str, int], object] = lambda *_: None
+        self,
+        config: Config,
+        decoder: Decoder,
+        on_flood: Callable[[str, str, int], object] = lambda *_: None,
+        session: str = "",
     ) -> None:
         self.decoder = decoder
         self.all: list[Source] = [SerialSource(port, self.wake) for port in config.serial]
         self.mqtt = None
-        if config.broker and config.topics:
-            self.mqtt = MqttSource(config.broker, config.topics, self.wake, on_flood)
+        if (broker := config.readings_broker or config.broker) and config.topics:
+            self.mqtt = MqttSource(broker, config.topics, self.wake, on_flood, session)
             self.all.append(self.mqtt)
         if config.modbus:
             from oddwatch.sources.modbus import lines  # pymodbus takes 14 MB

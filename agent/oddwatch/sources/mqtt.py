@@ -1,17 +1,17 @@
 """Readings from the broker, on a connection of their own so that a flood cannot delay an alert.
 
 A thread connects, and the working loop reads in batches. A reading thread would spend more time contending for the
-GIL than on the messages. The connection uses MQTT 3.1.1, which paho reads twice as fast as 5.
+GIL than on the messages. With a session, an MQTT 5 broker keeps QoS 1 readings while the agent is away.
 """
 
-import io
+import hashlib
 import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client
 from paho.mqtt.enums import MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -19,48 +19,24 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.common.worker import Worker
 from oddwatch.config.settings import BrokerConfig
 from oddwatch.decode.decoder import Decoder
-from oddwatch.decode.limits import MAX_BLOCK
-from oddwatch.mqtt.connect import LONGEST_PAUSE, log_in, new_client
+from oddwatch.mqtt.bulk_client import BulkClient
+from oddwatch.mqtt.connect import LONGEST_PAUSE, connect, subscribe
 from oddwatch.protocol import topics
-from oddwatch.sources.backlog import Backlog, Waiting
+from oddwatch.sources.backlog import Backlog
 from oddwatch.sources.source import Source
+from oddwatch.sources.victron import Keepalives
 
 log = logging.getLogger(__name__)
 
-LONGEST_PACKET = MAX_BLOCK + (1 << 16) + 8  # any topic, plus enough payload to show that it is too large
 BYTES_A_ROUND = 2 << 20
-READ_SIZE = 1 << 16
 MESSAGES_A_ROUND = 8000
 MOST_TOPICS = 20_000
 REGULAR_AFTER = 10  # readings
 FLOOD = "more arrives than this computer can score; send less often, or narrow the topic filter"
+SESSION_SECONDS = 3600
+MOST_IN_FLIGHT = 65_535  # Mosquitto would send 20 at a time, and drop the rest of a burst without telling
 PROBE_AFTER = 5.0
 FROZEN_AFTER = 4.0  # seconds without an answer to the probe
-
-
-class _BulkClient(Client):
-    """Reads the socket in blocks, and keeps only the start of an oversized packet.
-
-    Paho makes four system calls a message, and holds a message of any size in memory. Its public API can change
-    neither, so this uses two private names, and pyproject.toml allows only the tested minor version of paho.
-    """
-
-    bytes_read = 0
-    drained = False
-    _buffer = io.BytesIO()
-
-    def _sock_recv(self, bufsize: int) -> bytes:
-        data = self._buffer.read(bufsize)
-        if not data:
-            self.drained = True  # stays True if the next line raises BlockingIOError
-            block = super()._sock_recv(READ_SIZE)
-            self.drained = False
-            self.bytes_read += len(block)
-            self._buffer = io.BytesIO(block)
-            data = self._buffer.read(bufsize)
-        if bufsize > 1:
-            del self._in_packet["packet"][LONGEST_PACKET:]
-        return data
 
 
 class MqttSource(Source):
@@ -70,7 +46,9 @@ class MqttSource(Source):
         filters: tuple[str, ...],
         wake: Callable[[], None],
         on_flood: Callable[[str, str, int], object] = lambda *_: None,
+        session: str = "",
     ) -> None:
+        """`session` must be the same in each run of this node, and no other's."""
         self.broker = broker
         self.filters = topics.widest(filters)
         self.problem: str | None = None
@@ -78,7 +56,7 @@ class MqttSource(Source):
         self.subscribed_at: float | None = None
         self.busy = False  # more waits to be read
         self.backlog = Backlog()
-        self.client: _BulkClient | None = None  # set by the thread; from then on only the working loop touches it
+        self.client: BulkClient | None = None  # set by the thread; from then on only the working loop touches it
         self.thread = Worker(f"the readings from {broker}", self._keep_connected)
         self.threads = (self.thread,)
         self._wake, self._on_flood = wake, on_flood
@@ -89,8 +67,11 @@ class MqttSource(Source):
         self._pumped: Client | None = None
         self._heard_at = self._checked_at = 0.0
         self._probed_at: float | None = None
-        self._arrived: list[Waiting] = []
-        self._arrival = 0.0
+        self._asked: dict[int | None, Sequence[str]] = {}
+        self._keepalives = Keepalives(self.filters)
+        # Other filters get another session, since the old one would go on delivering its own.
+        digest = hashlib.sha256(repr((session, self.filters)).encode()).hexdigest()
+        self._client_id = f"oddwatch-{digest[:14]}" if session else ""
 
     @property
     def up(self) -> bool:
@@ -111,6 +92,7 @@ class MqttSource(Source):
         if (client := self.client) and client is not self._pumped:
             self._pumped = client
             decoder.connected()
+            self._keepalives.restart()
         self.read(time.monotonic())
         if self.backlog.full:
             for topic, count in self.backlog.shed(self._regulars).items():
@@ -120,8 +102,16 @@ class MqttSource(Source):
         for topic, payload, arrival, retained in messages:
             if decode(topic, payload, arrival + offset, retained) and topic not in regulars:
                 self._count_towards_regular(topic)
-        if self._unmatched:
-            self._match({message[0] for message in messages} - self._compared)
+        if new_topics := {message[0] for message in messages} - self._compared:
+            self._match(new_topics)
+        if self.up:
+            for topic, payload in self._keepalives.due(time.monotonic()):
+                self.request(topic, payload)
+
+    def request(self, topic: str, payload: bytes) -> None:
+        """Ask something of a device."""
+        if self.client:
+            self.client.publish(topic, payload)
 
     def problems(self, patience: float) -> list[str]:
         found = [self.problem] if self.problem else []
@@ -147,7 +137,7 @@ class MqttSource(Source):
         if not (client := self.client):
             return
         now, before = time.monotonic(), client.bytes_read
-        self._arrival, client.drained = arrival, False
+        client.arrival, client.drained = arrival, False
         try:
             failed = False
             while not (failed or client.drained) and client.bytes_read - before < BYTES_A_ROUND:
@@ -161,16 +151,16 @@ class MqttSource(Source):
         except Exception:
             log.exception("The connection to %s failed; starting a new one.", self.broker)
             failed = True
-        if self._arrived:
-            self.backlog.add(self._arrived)
-            self._arrived = []
+        if client.arrived:
+            self.backlog.add(client.arrived)
+            client.arrived = []
         if failed:
             self.problem = f"The connection to {self.broker} was lost. Trying again."
-            self.close()
+            self.close(patience=0)
 
-    def close(self) -> None:
+    def close(self, patience: float = 1.0) -> None:
         if client := self.client:
-            client.disconnect()
+            client.leave(patience)
         self.subscribed_at, self.busy, self.client = None, False, None
 
     def _count_towards_regular(self, topic: str) -> None:
@@ -185,6 +175,7 @@ class MqttSource(Source):
             self._compared.clear()
         self._compared |= new_topics
         for topic in new_topics:
+            self._keepalives.notice(topic)
             if not topic.startswith(f"{topics.ROOT}/"):
                 self._unmatched -= {each for each in self._unmatched if topics.matches(each, topic)}
 
@@ -212,16 +203,19 @@ class MqttSource(Source):
             self.thread.pause(pause if self.client is None else 1.0)
 
     def _connect(self) -> None:
-        client = log_in(new_client(_BulkClient, MQTTProtocolVersion.MQTTv311), self.broker)
-        client.on_message, client.on_subscribe = self._on_message, self._on_subscribe
-        # At QoS 1 a broker sends a few messages at a time, and drops a burst's rest without telling.
-        client.subscribe([(topic_filter, 0) for topic_filter in self.filters])
+        seconds = SESSION_SECONDS if self._client_id else 0
+        client, _ = connect(
+            self.broker, BulkClient, self._client_id, SessionExpiryInterval=seconds, ReceiveMaximum=MOST_IN_FLIGHT
+        )
+        client.on_subscribe = self._on_subscribe
+        self.denied = []
+        # MQTT 3.1.1 can set neither a session's end nor how many messages are in flight.
+        self._asked = subscribe(client, self.filters, int(client.protocol == MQTTProtocolVersion.MQTTv5))
         self._heard_at, self._probed_at = time.monotonic(), None
         self.client = client
 
-    def _on_subscribe(self, _client: Client, _data: Any, _mid: int, reasons: list[ReasonCode], _more: Any) -> None:
-        self.denied = [each for each, reason in zip(self.filters, reasons, strict=False) if reason.is_failure]
-        self.subscribed_at = time.monotonic()
-
-    def _on_message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
-        self._arrived.append((message.topic, bytes(message.payload), self._arrival, message.retain))
+    def _on_subscribe(self, _client: Client, _data: Any, mid: int, reasons: list[ReasonCode], _more: Any) -> None:
+        answers = zip(self._asked.pop(mid, ()), reasons, strict=False)
+        self.denied += [each for each, reason in answers if reason.is_failure]
+        if not self._asked:
+            self.subscribed_at = time.monotonic()

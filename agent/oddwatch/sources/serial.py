@@ -1,6 +1,7 @@
 """One serial port, read in bulk by a thread of its own and reopened after an unplug."""
 
 import errno
+import math
 import os
 import select
 import termios
@@ -23,6 +24,8 @@ MOST_CHUNKS = 1024  # waiting for the working loop; past that the port's own flo
 CHUNK = 4096
 BYTES_A_ROUND = 1 << 17
 GATHER = 0.01
+LONGEST_STALL = 3600.0
+STALLED_AFTER = 60.0  # seconds, at least; a bridge that loses power does not say so
 
 
 def list_ports() -> list[tuple[str, str]]:
@@ -34,7 +37,8 @@ def list_ports() -> list[tuple[str, str]]:
 class SerialSource(Source):
     def __init__(self, config: SerialConfig, wake: Callable[[], None]) -> None:
         self.port = config.port
-        self.baud = config.baud
+        self._config = config
+        self._patience = STALLED_AFTER if self.port.startswith("socket://") else math.inf
         self.problem: str | None = None
         self.opened_at: float | None = None
         self.heard = False
@@ -82,21 +86,41 @@ class SerialSource(Source):
     def _keep_reading(self) -> None:
         while self.thread.goes_on():
             try:
-                with serial.serial_for_url(self.port, self.baud, timeout=0, exclusive=True) as port:
+                with self._closed_port() as port:
                     self.chunks.append((time.monotonic(), None))
                     self.problem, self.opened_at = None, time.monotonic()
                     self._read(port)
             except (OSError, termios.error, ValueError) as error:
                 self.problem, self.opened_at = self._diagnose(error), None
             self._wake()
-            self.thread.pause(0.5)
+            self.thread.pause(0.5 if self.problem else 0)
+
+    def _closed_port(self) -> serial.Serial:
+        config = self._config
+        port = serial.serial_for_url(
+            self.port,
+            config.baud,
+            config.data_bits,
+            config.parity[0].upper(),
+            config.stop_bits,
+            timeout=0,
+            exclusive=True,
+            do_not_open=True,
+        )
+        port.dtr, port.rts = config.dtr, config.rts
+        return port
 
     def _read(self, port: serial.Serial) -> None:
+        heard_at = time.monotonic()
         while self.thread.goes_on():
             if len(self.chunks) >= MOST_CHUNKS:
                 time.sleep(GATHER)
-            elif select.select([port], [], [], 5.0)[0]:
-                chunk = port.read(CHUNK)
+            elif not select.select([port], [], [], min(5.0, self._patience))[0]:
+                if time.monotonic() - heard_at >= self._patience:
+                    self._patience = min(2 * self._patience, LONGEST_STALL)  # it may only be a slow sensor
+                    return
+            else:
+                chunk, heard_at = port.read(CHUNK), time.monotonic()
                 self.heard = True
                 self.chunks.append((time.monotonic(), chunk))
                 self._wake()
@@ -106,7 +130,7 @@ class SerialSource(Source):
     def _diagnose(self, error: Exception) -> str:
         if self.opened_at is not None:
             return f"{self.port} was unplugged, or another program reads it too. Waiting for it to come back."
-        return why_not_open(self.port, self.baud, error)
+        return why_not_open(self.port, self._config.baud, error)
 
 
 def why_not_open(port: str, baud: int, error: Exception) -> str:
