@@ -13,7 +13,7 @@ from oddwatch.config.table_options import TableOptions
 from oddwatch.decode.settings import Sensors
 from oddwatch.tables.numbers import is_number
 from oddwatch.tables.reader import open_text, read_series, time_zone
-from oddwatch.tables.times import DateColumn, from_numbers, has_clock
+from oddwatch.tables.times import DateColumn, could_be_spreadsheet_day, from_numbers, has_clock
 from oddwatch_export.labels import Mark, Verdict, stretches
 
 LARGEST_FILE = 2**20  # characters
@@ -86,7 +86,10 @@ def _times(cells: list[str], table: TableOptions) -> Floats:
     if not cells:
         return np.empty(0)
     if all(is_number(cell) and cell.replace(".", "", 1).isdecimal() for cell in cells):
-        return np.concatenate([from_numbers(np.array([float(cell)]), "time", zone) for cell in cells])
+        # Whether they are a spreadsheet's days is settled by all of them: 09:00 is as round as 46095.375.
+        numbers = np.array(cells, float)
+        name = "date" if (numbers % 1).any() and all(map(could_be_spreadsheet_day, numbers)) else "time"
+        return np.concatenate([from_numbers(np.array([number]), name, zone) for number in numbers])
     dates = DateColumn(table.dates, zone)
     for cell, usable in zip(cells, dates.add(cells), strict=True):
         if not usable:

@@ -28,6 +28,7 @@ def read(tmp_path, content, notes=None):
         "\ufeffSensor;Start;End\r\nKühler;14.03.2026 12:00;14.03.2026 13:00\r\n",
         "sensor;start;end\r\nKühler;14.03.2026 12:00;14.03.2026 13:00\r\n".encode("cp1252"),
         '"end"\t"start"\n"3/14/2026 1:00 PM"\t"3/14/2026 12:00 PM"'.encode("utf-16"),
+        "start,end\n46095.5,46095.5416666667\n",
         f"start, end\n{NOON:.0f}, {1000 * (NOON + 3600):.0f}\n",
     ],
 )

@@ -9,6 +9,7 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.config.table_options import TableOptions
 from oddwatch.decode.naming import BARE
 from oddwatch.tables.layout import Kind, column_kind, time_columns
+from oddwatch.tables.stamps import Stamp
 
 
 class Shaped(Protocol):
@@ -32,8 +33,8 @@ def take_apart(frame: Frame) -> tuple[list[Column], list[Column]]:
     preferred = next(in_index, None) or next((name for name in names if name.lower() == "time"), None)
     example = [column.example for column in columns]
     kinds = [column.kind for column in columns]
-    found = time_columns([column.name for column in columns], kinds, [example], TableOptions(time_column=preferred))
-    if not 1 <= len(found) <= 2:
+    stamp = time_columns([column.name for column in columns], kinds, [example], TableOptions(time_column=preferred))
+    if not (found := stamp.columns) or stamp != Stamp(found):  # a date in parts is for the frame's library to join
         raise OddwatchError(
             f"The frame has no times. Put them in its index or a 'time' column. It has: {', '.join(names[:30])}."
         )

@@ -13,11 +13,12 @@ from oddwatch.tables.columns import Columns, Label, holds_numbers
 from oddwatch.tables.layout import Kind, Layout
 from oddwatch.tables.numbers import NumberColumn
 from oddwatch.tables.series import split_series
+from oddwatch.tables.stamps import Stamp
 
 
 def read_table(times: Floats, columns: list[Column]) -> Columns:
     """Its values are a copy, which later steps may change."""
-    layout = Layout(",", 0, [], [column.name for column in columns], [column.kind for column in columns], [], [])
+    layout = Layout(",", 0, [], [column.name for column in columns], [column.kind for column in columns], Stamp([]), [])
     numbers: dict[str, Floats] = {}
     labels, unreadable = [], {}
     for i, column in enumerate(columns):

@@ -18,6 +18,7 @@ from oddwatch.decode.values import STATES
 from oddwatch.decode.vocabulary import subject
 from oddwatch.tables.layout import VALUE_NAMES, Kind, Layout, Row, split
 from oddwatch.tables.numbers import NumberColumn, decimal_marks, failed_unless_finite, is_missing, is_number
+from oddwatch.tables.stamps import ZONE_NAME
 from oddwatch.tables.times import DateColumn, from_numbers, is_time, zone_in_name
 
 _BLOCK_CELLS = 100_000
@@ -51,7 +52,8 @@ class Columns:
 class ColumnReader:
     def __init__(self, layout: Layout, options: TableOptions, zone: tzinfo | None) -> None:
         self._layout = layout
-        self._zone = zone or (zone_in_name(layout.names[layout.time[-1]]) if layout.time else None)
+        said = _zone_text(layout)
+        self._zone = zone or zone_in_name(said)
         self._numbers: dict[int, NumberColumn] = {}
         self._labels: dict[int, Label] = {}
         self._values = array("d")
@@ -61,7 +63,11 @@ class ColumnReader:
         samples = list(zip(*layout.sample, strict=False))
         times = samples[layout.time[0]] if layout.time else ()
         numeric = len(layout.time) == 1 and is_number(times[0]) and not is_time(times[0])
-        self._dates = DateColumn(options.dates, self._zone) if layout.time and not numeric else None
+        self._dates = (
+            DateColumn(options.dates, self._zone, said if ZONE_NAME.search(said) else "")
+            if layout.time and not numeric
+            else None
+        )
         self._time_column = layout.time[0] if numeric else None
 
         for i, name in enumerate(layout.names):
@@ -168,8 +174,7 @@ class ColumnReader:
         assert not isinstance(first, np.ndarray)
         if not others:
             return self._dates.add(first)
-        spelling = "{} {}" if len(others) == 1 else "{}-{}-{} {}:{}:{}"
-        return self._dates.add([spelling.format(*parts, 0, 0, 0) for parts in zip(first, *others, strict=True)])
+        return self._dates.add(list(map(self._layout.stamp.spell, first, *others)))
 
     def _finish(self) -> Columns:
         notes = []
@@ -196,8 +201,18 @@ class ColumnReader:
         unreadable = {column.name: column.unreadable for column in columns if column.unreadable}
         names = [column.name for column in columns]
         if not (filled := np.asarray(~np.isnan(values).all(axis=0))).all():
+            if empty := [name for name in itertools.compress(names, ~filled) if name in self._layout.header]:
+                notes.append(f"left out as empty: {', '.join(map(repr, empty))[:200]}")
             names, values = list(itertools.compress(names, filled)), values[:, filled]
         return Columns(times, names, values, list(self._labels.values()), unreadable, notes)
+
+
+def _zone_text(layout: Layout) -> str:
+    """Where the file may name its zone: in the cell after the time, or else in the time's heading."""
+    if not layout.time:
+        return ""
+    after = "".join(layout.sample[0][layout.time[-1] + 1 :][:1])
+    return after if ZONE_NAME.fullmatch(after) or after in ("UTC", "GMT") else layout.names[layout.time[-1]]
 
 
 def _is_comment(cell: str) -> bool:

@@ -10,6 +10,7 @@ from oddwatch.common.errors import OddwatchError
 from oddwatch.config.table_options import TableOptions
 from oddwatch.decode.vocabulary import ELAPSED, TIME, subject, words
 from oddwatch.tables.numbers import is_missing, is_number
+from oddwatch.tables.stamps import Stamp, from_parts
 from oddwatch.tables.times import has_clock, has_date, is_time
 
 MAX_COLUMNS = 2000
@@ -17,8 +18,10 @@ VALUE_NAMES = ("value", "val", "state", "reading", "wert", "mean")  # the number
 
 _SEPARATORS = "\t;|, "  # a comma is also a decimal mark and a space is also part of a time, so they come last
 _EPOCH = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d+)?")
-_UNIT = re.compile(r"[\[(].*[\])]|.*[°%/³].*|[kmMh]?(s|V|A|W|Wh|Pa|Hz|bar|g|m|l|L)|deg ?[CF]|C|F|K|rpm|ppm|units?|-|")
-_CALENDAR = ("year", "month", "day", "hour", "minute", "second")
+_UNIT = re.compile(
+    r"[\[(].*[\])]|.*[°%/³].*|[kmMh]?(s|V|A|W|Wh|Pa|Hz|bar|g|m|l|L)|deg ?[CFT]?|C|F|K|rpm|ppm|units?|-|"
+    r"|mo|dy|hr|mn|sec|ft|n?mi"
+)
 
 Row = list[str]
 
@@ -37,20 +40,32 @@ class Layout:
     header: Row  # as written; empty if there is none
     names: list[str]
     kinds: list[Kind]
-    time: list[int]  # the columns that together hold the time
+    stamp: Stamp
     sample: list[Row]  # the first readings
+
+    @property
+    def time(self) -> list[int]:
+        return self.stamp.columns
 
 
 def split(lines: list[str], separator: str) -> list[Row]:
+    lines = _trimmed(lines, separator)
     try:
         return list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:  # a stray quote must not swallow the rows below it
         return [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines]
 
 
+def _trimmed(lines: list[str], separator: str) -> list[str]:
+    """Spaces at the end of a line start no column."""
+    return [line.rstrip() + "\n" for line in lines] if separator == " " else lines
+
+
 def find_layout(lines: list[str], options: TableOptions) -> Layout:
+    if any(re.match(r"X_Columns[\t,]No\b", line) for line in lines[:20]):
+        raise OddwatchError("it is a LabVIEW file without a column of times. Save it with one X value column.")
     separator = _separator(lines, options)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(_trimmed(lines, separator), delimiter=separator, skipinitialspace=True)
     numbered = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     rows = [row for _, row in numbered]
     body = [row for row in rows if _holds_data(row)]
@@ -125,9 +140,13 @@ def _fits(row: Row, kinds: list[Kind]) -> list[bool]:
 def _is_reading(row: Row, kinds: list[Kind]) -> bool:
     if Kind.TIME in kinds:
         column = kinds.index(Kind.TIME)
-        return len(row) > max(column, min(1, len(kinds) - 2)) and _kind(row[column]) in (Kind.TIME, Kind.NUMBER)
+        return len(row) > max(column, min(1, len(kinds) - 2)) and _could_be_time(row[column])
     fits = _fits(row, kinds)
     return bool(fits) and fits[0] and 2 * sum(fits) >= len(fits) and 2 * len(row) > len(kinds)
+
+
+def _could_be_time(cell: str) -> bool:
+    return _kind(cell) is Kind.TIME or (_kind(cell) is Kind.NUMBER and not cell[-1].isalpha())
 
 
 def _first_reading(rows: list[Row], kinds: list[Kind]) -> int:
@@ -155,8 +174,7 @@ def _names_time(row: Row) -> bool:
 def _header(above: list[Row], kinds: list[Kind], separator: str) -> Row:
     above = [row for row in above if any(row) and not row[0].lower().startswith(("sep=", "```"))]
     above = [row[1:] if row[0] == "#" and separator == " " else row for row in above]
-    if separator == " " and kinds[:2] == [Kind.TIME, Kind.TIME]:  # the space in a time made two columns of it
-        above = [[row[0], *row] if len(row) == len(kinds) - 1 else row for row in above]
+    above = [_lined_up(row, kinds, separator) for row in above]
     if above and _names_time(above[-1]) and len(above[-1]) > 1 and not _is_header(above[-1], kinds):
         if any(kind is not Kind.EMPTY for kind in kinds[len(above[-1]) :]):
             raise _too_wide(above[-1], kinds)
@@ -169,6 +187,19 @@ def _header(above: list[Row], kinds: list[Kind], separator: str) -> Row:
     timed = [row for row in named if _names_time(row)]
     full = [row for row in timed if words(row[0]) != "ts"] or timed or named
     return full[-1] if full else []
+
+
+def _lined_up(row: Row, kinds: list[Kind], separator: str) -> Row:
+    """A header may be one name short, and only the cells below it show where."""
+    if len(row) != len(kinds) - 1:
+        return row
+    if separator == " " and kinds[:2] == [Kind.TIME, Kind.TIME]:  # the space in a time made two columns of it
+        return [row[0], *row]
+    if any(
+        _names_time([name]) and kinds[i] is not Kind.TIME and kinds[i + 1] is Kind.TIME for i, name in enumerate(row)
+    ):
+        return ["", *row]  # the rows' own names have none
+    return row
 
 
 def _too_wide(header: Row, kinds: list[Kind]) -> OddwatchError:
@@ -191,25 +222,25 @@ def _names(header: Row, width: int) -> list[str]:
     return list(names)
 
 
-def time_columns(names: list[str], kinds: list[Kind], sample: list[Row], options: TableOptions) -> list[int]:
+def time_columns(names: list[str], kinds: list[Kind], sample: list[Row], options: TableOptions) -> Stamp:
     spoken = [words(name) for name in names]
     timelike = [i for i, kind in enumerate(kinds) if kind is Kind.TIME]
     if options.time_column:
         found = [i for i, name in enumerate(names) if name.lower() == options.time_column.lower()]
         if not found:
             raise OddwatchError(f"it has no column {options.time_column!r}. Its columns: {', '.join(names[:30])}.")
-    elif not timelike and set(_CALENDAR[:3]) <= set(spoken):
-        return [spoken.index(part) for part in _CALENDAR if part in spoken]
+    elif (parts := from_parts(names)) and set(timelike) <= set(parts.columns):
+        return parts
     else:
         named = [i for i, name in enumerate(names) if TIME.fullmatch(subject(name)) and kinds[i] is not Kind.EMPTY]
         elapsed = [i for i, name in enumerate(spoken) if ELAPSED.fullmatch(name) and kinds[i] is Kind.NUMBER]
         found = [i for i in named if i in timelike] or timelike or named or elapsed
     if not found:
-        return []
+        return Stamp([])
     first = sample[0]
     if found[0] in timelike and has_date(first[found[0]]) != has_clock(first[found[0]]):
         dates = [i for i in found + timelike if has_date(first[i])]
         clocks = [i for i in found + timelike if has_clock(first[i]) and not has_date(first[i])]
         if dates and clocks:
-            return dates[:1] if has_clock(first[dates[0]]) else [dates[0], clocks[0]]
-    return found[:1]
+            return Stamp(dates[:1] if has_clock(first[dates[0]]) else [dates[0], clocks[0]])
+    return Stamp(found[:1])

@@ -17,13 +17,15 @@ _NO_VALUE = {
     **dict.fromkeys(("nan", "-nan", "inf", "-inf", "infinity", "-infinity", "ovf"), FAILED),
     **dict.fromkeys(("unavailable", "unknown", "err", "error", "fail", "failed"), FAILED),
 }
+_NOT_OBSERVED = ("M", "MM")  # as weather services write it
 _NUMBER = re.compile(
     r"(?P<sign>[+-]?)[$€£]? ?(?P<digits>\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d+)?|\d[\d.,]*|[.,]\d+)"
     r"(?P<power>[eE][+-]?\d+)? ?(?P<unit>(?:[^\W\d]|[°%‰$€£])(?:[^\s:,;\d]|/\d+|\d(?!\d)){0,9}(?: [CF])?)?"
 )
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z/0]{1,8}[!?]?")
 _IN_DOUBT = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-_GROUPED = {".": re.compile(r"\d{1,3}(,\d{2,3})*,\d{3}(\.\d*)?"), ",": re.compile(r"\d{1,3}(\.\d{3})+(,\d*)?")}
+# With more than three commas it is a list.
+_GROUPED = {".": re.compile(r"\d{1,3}(,\d{2,3}){0,2},\d{3}(\.\d*)?"), ",": re.compile(r"\d{1,3}(\.\d{3})+(,\d*)?")}
 _PREFIXES = {"n": 1e-9, "μ": 1e-6, "u": 1e-6, "m": 1e-3, "c": 1e-2, "h": 1e2, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
 _PREFIXES |= {"T": 1e12, "Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30, "Ti": 2.0**40}
 _DURATIONS = {"min": 60.0, "mins": 60.0, "hour": 3600.0, "hours": 3600.0, "day": 86_400.0, "days": 86_400.0}
@@ -44,7 +46,8 @@ def is_number(cell: str) -> bool:
 
 
 def is_missing(cell: str) -> bool:
-    return cell.strip().lower() in _NO_VALUE or _SPREADSHEET_ERROR.fullmatch(cell.strip()) is not None
+    cell = cell.strip()
+    return cell.lower() in _NO_VALUE or cell in _NOT_OBSERVED or _SPREADSHEET_ERROR.fullmatch(cell) is not None
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
@@ -104,7 +107,7 @@ class NumberColumn:
         mark = _mark(match["digits"]) if match else "neither"
         if match is None or mark == "neither":
             if is_missing(cell):
-                return _NO_VALUE.get(cell.strip().lower(), FAILED)
+                return ABSENT if cell.strip() in _NOT_OBSERVED else _NO_VALUE.get(cell.strip().lower(), FAILED)
             self.unreadable = self.unreadable or cell
             return UNREADABLE
         digits = match["digits"]

@@ -184,6 +184,9 @@ def numeric(readings: Readings, columns: Columns) -> Readings:
             columns.notes.append(
                 f"{cells} in column {readings.channels[i]!r} are not numbers and count as failed reads"
             )
+        for name in itertools.compress(readings.channels, ~has_numbers):
+            if name in columns.unreadable:
+                columns.notes.append(f"column {name!r} is left out of {readings.sensor!r}: it holds only text")
     fail_out_of_range(values)
     return readings.with_channels(tuple(itertools.compress(readings.channels, has_numbers)))
 

@@ -107,11 +107,13 @@ def _days(text: str) -> tuple[float, ...]:
     return _NEVER
 
 
+def full_year(year: str) -> str:
+    return ("19" if year >= "70" else "20") + year if len(year) == 2 else year
+
+
 def _midnight(year: str, month: str, day: str) -> float:
-    if len(year) == 2:
-        year = ("19" if year >= "70" else "20") + year
     try:
-        seconds = (date(int(year), int(month), int(day)) - _EPOCH.date()).days * DAY
+        seconds = (date(int(full_year(year)), int(month), int(day)) - _EPOCH.date()).days * DAY
     except ValueError:
         return math.nan
     return seconds if -_LATEST / 3 < seconds < _LATEST else math.nan
@@ -120,7 +122,9 @@ def _midnight(year: str, month: str, day: str) -> float:
 class DateColumn:
     """Reads times that are written out. Whether the day or the month comes first is settled by the whole file."""
 
-    def __init__(self, order: str | None, zone: tzinfo | None) -> None:
+    def __init__(self, order: str | None, zone: tzinfo | None, abbreviation: str = "") -> None:
+        """`abbreviation` is the zone that the file names apart from its times."""
+        self._abbreviation = abbreviation
         self._orders = [DATE_ORDERS.index(order)] if order else list(range(len(DATE_ORDERS)))
         self._zone = zone
         self._blocks: list[tuple[Floats, Floats]] = []  # wall-clock seconds under each order, and offsets
@@ -143,10 +147,10 @@ class DateColumn:
         self._blocks.clear()
         if times.max() <= DAY:  # only times of day: a long step back is midnight
             return times + DAY * np.cumsum(np.diff(times, prepend=times[0]) < -DAY / 2)
-        if self._zone is None and np.isinf(offsets).any():
+        if self._zone is None and (np.isinf(offsets).any() or (self._abbreviation and np.isnan(offsets).any())):
             raise OddwatchError(
-                f"the zone in {self._example!r} is an abbreviation, and those mean different things around the world. "
-                "Name the zone, as in --timezone Europe/Berlin."
+                f"the zone in {self._abbreviation or self._example!r} is an abbreviation, and those mean different "
+                "things around the world. Name the zone, as in --timezone Europe/Berlin."
             )
         local = ~np.isfinite(offsets)
         if local.any():
@@ -220,6 +224,10 @@ def ticks_per_second(epoch: float) -> float:
     return 1000.0 ** max(0, math.floor(math.log10(epoch / 1e8) / 3))
 
 
+def could_be_spreadsheet_day(number: float) -> bool:
+    return 32_874 < number < 73_051  # from 1990 to 2100
+
+
 def from_numbers(numbers: Floats, name: str, zone: tzinfo | None) -> Floats:
     """Times from a column of numbers. Elapsed time is counted from 1970."""
     start = numbers[:100]
@@ -232,7 +240,11 @@ def from_numbers(numbers: Floats, name: str, zone: tzinfo | None) -> Floats:
                 f"the times in column {name!r} were rounded to six digits, as a spreadsheet does with "
                 f"{numbers[0]:.5E}. Use the file as it was exported."
             )
-    elif unit is None and 32_874 < typical < 73_051 and ("dat" in name.lower() or (start.round(3) != start).any()):
+    elif (
+        unit is None
+        and could_be_spreadsheet_day(typical)
+        and ("dat" in name.lower() or (start.round(3) != start).any())
+    ):
         walls = np.round(np.clip(numbers - _SPREADSHEET_EPOCH, 0, _LATEST / DAY) * DAY, 2)
         times = walls - local_offsets(walls, zone)
     else:
