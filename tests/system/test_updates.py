@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import threading
 from dataclasses import replace
@@ -190,6 +191,32 @@ def test_transfers_survive_a_broker_restart_and_a_pull_brings_only_what_is_new(s
     result = site.command("pull", "--node", "pi", "--csv", tmp_path / "out")
     assert result.stdout.startswith("pi: 50 readings")
     assert len((tmp_path / "out/pi/history/plant_pump.csv").read_text().splitlines()) == 351
+
+
+def test_a_node_that_was_restored_from_a_backup_is_pulled_whole(site, tmp_path):
+    agent = site.agent("-c", node.write_config(tmp_path, "plant/tank"))
+
+    def record(count, level=20):
+        before = node.wait_for_report(agent)["readings"]
+        node.publish(site.heard, "plant/tank", count, level)
+        node.wait_for_report(agent, lambda report: report["readings"] == before + count)
+
+    record(10)
+    agent.stop()
+    shutil.copytree(agent.state, tmp_path / "backup")
+    agent.start().wait_for_status(site.heard)
+    record(1, level=150)
+    pull(site.controller, site.workspace, "pi")
+    agent.stop()
+    shutil.rmtree(agent.state)
+    shutil.copytree(tmp_path / "backup", agent.state)
+    agent.start().wait_for_status(site.heard)
+    for _ in range(2):  # more rows in each log than the workspace's cursor has passed
+        record(1, level=150)
+        record(node.RECOVERY)
+    pull(site.controller, site.workspace, "pi")
+    assert site.workspace.sensors("pi")["plant/tank"].readings == 11 + 2 * (1 + node.RECOVERY)
+    assert [incident.open for incident in site.workspace.incidents("pi", "plant/tank")] == [False] * 3
 
 
 def test_a_bundle_that_floods_is_rolled_back_unattended_and_goes_no_further(site):

@@ -64,6 +64,7 @@ class Cursor(Struct, frozen=True):
     history: Count = 0
     alerts: Count = 0
     feedback: Count = 0
+    checks: dict[str, int] = {}  # by log, the CRC-32 of that row
 
 
 class Offer(Struct, frozen=True, tag="offer"):
@@ -137,6 +138,7 @@ class Page(Struct, frozen=True):
     cursor: Cursor
     more: bool
     newest: Count = 0  # the last row of history, to show progress by
+    again: bool = False  # it starts from the beginning, because the state folder was restored from a backup
     rules: Rules | None = None  # on the last page: the sensitivity and limits that the node runs with
 
 

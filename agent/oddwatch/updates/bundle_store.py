@@ -29,6 +29,7 @@ from oddwatch.updates.selftest import try_in_child
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+PAUSES = (0.5, 2.0)  # seconds before a failed self-test is tried again
 Id = Annotated[str, Meta(pattern=r"^[0-9a-f]{12}\Z")]
 
 
@@ -68,6 +69,9 @@ class BundleStore:
             raise OddwatchError(
                 f"Cannot write the bundle to {self.folder}: {error.strerror}. Free some space there, and send it again."
             ) from error
+        for file in self.folder.glob("*set-aside"):
+            with contextlib.suppress(OSError):
+                file.unlink()
         self.index, self.bundle, self.sha256 = index, bundle, hashlib.sha256(content).hexdigest()
 
     def roll_back(self, reason: str) -> None:
@@ -90,7 +94,7 @@ class BundleStore:
                     raise OddwatchError("Its file holds another bundle.")
                 # An upgraded ONNX Runtime, or a card moved to another Pi, can crash on what used to run.
                 if self.index.tested_with != _runtime():
-                    try_in_child(content, bundle)
+                    _test_again(content, bundle)
                     self._change(replace(self.index, tested_with=_runtime()))
             except OddwatchError as error:
                 self._set_aside(self._file(active))
@@ -137,10 +141,19 @@ class BundleStore:
 
     def _set_aside(self, file: Path) -> None:
         with contextlib.suppress(OSError):
-            file.replace(self.folder / "set-aside")
+            file.replace(self.folder / f"{file.stem}.set-aside")
 
     def _file(self, id: str) -> Path:
         return self.folder / f"{id}.bundle"
+
+
+def _test_again(content: bytes, bundle: Bundle) -> None:
+    """Memory can be short for a moment while everything starts, which is no fault of the bundle."""
+    for pause in PAUSES:
+        with contextlib.suppress(OddwatchError):
+            return try_in_child(content, bundle)
+        time.sleep(pause)
+    return try_in_child(content, bundle)
 
 
 def write_whole(path: Path, content: bytes) -> None:

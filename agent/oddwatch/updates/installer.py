@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import zlib
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
@@ -11,7 +12,7 @@ from oddwatch.engine import Trained
 from oddwatch.engine.trained import entry_for, trained_for
 from oddwatch.protocol.control import Cursor, Page, Pull
 from oddwatch.services.interface import Host
-from oddwatch.store.store import LOGS
+from oddwatch.store.store import LOGS, Log, Store
 from oddwatch.updates.bundle import Bundle, unpack
 from oddwatch.updates.bundle_store import BundleStore
 from oddwatch.updates.selftest import try_in_child
@@ -70,15 +71,16 @@ class Installer:
         if pull.flush:
             self._on_loop(self._host.save)
         store_id, after = store.id, pull.after
-        # A cursor beyond the end means a state folder that was restored from a backup.
-        if after.store != store_id or any(getattr(after, name) > store.last_id[name] for name in LOGS):
+        again = after.store == store_id and _was_restored(store, after)
+        if again or after.store != store_id:
             after = Cursor()
         rows = {name: store.read(name, getattr(after, name), PAGE[name]) for name in LOGS}
         reached = {name: rows[name][-1].id if rows[name] else getattr(after, name) for name in LOGS}
         more = any(rows[name] and reached[name] < store.last_id[name] for name in LOGS)
         return Page(
             **{name: [row.body for row in rows[name]] for name in LOGS},
-            cursor=Cursor(store_id, **reached),
+            cursor=Cursor(store_id, **reached, checks={name: _check(store, name, reached[name]) for name in LOGS}),
+            again=again,
             more=more,
             newest=store.last_id["history"],
             rules=None if more else self._host.engine.rules,
@@ -102,6 +104,20 @@ class Installer:
         self._host.engine.install(trained)
         # Save now, or recovery from a crash would score readings from before the swap with the new models.
         self._host.save([sensor for sensor in sensors if sensor in self._host.engine.sensors])
+
+
+def _check(store: Store, log: Log, row: int) -> int:
+    """0 if that row is not there."""
+    return next((zlib.crc32(found.body) for found in store.read(log, row - 1, 0) if found.id == row), 0)
+
+
+def _was_restored(store: Store, cursor: Cursor) -> bool:
+    """A state folder from a backup ends before the cursor, or has since written other rows in its place."""
+    return any(
+        getattr(cursor, log) > store.last_id[log]
+        or (cursor.checks.get(log) and _check(store, log, getattr(cursor, log)) not in (0, cursor.checks[log]))
+        for log in LOGS
+    )
 
 
 def _load_libraries(bundle: Bundle) -> None:

@@ -48,15 +48,20 @@ def pull(
 ) -> Pulled:
     """Each page is saved with its cursor, so a pull that is cut off goes on from there the next time."""
     pulled, cursor, first_row = Pulled(), workspace.cursor(node), None
+    forgotten: dict[str, Alert] = {}  # open incidents that the node may no longer know, each as it would be closed
     with controller.talk_to(node, cancel) as conversation:
         while True:
             page = _page(conversation, Pull(cursor, flush=first_row is None))
             if cursor.store not in ("", page.cursor.store):
-                _close_incidents(workspace, node)
+                workspace.add(node, alerts=_closed(workspace, node, "began again with nothing learned"))
+            elif page.again:
+                forgotten = {alert.id: alert for alert in _closed(workspace, node, "was restored from a backup")}
             history = [readings for chunk in _each(node, page.history, chunks.unpack) for readings in chunk]
             alerts = list(_each(node, page.alerts, msgspec.json.Decoder(Alert).decode))
             feedback = list(_each(node, page.feedback, msgspec.json.Decoder(Answered).decode))
             workspace.add(node, history, alerts, feedback, page.cursor)
+            for alert in alerts:
+                forgotten.pop(alert.id, None)
             if page.rules:
                 workspace.record_rules(node, page.rules)
             pulled.readings += sum(map(len, history))
@@ -68,6 +73,7 @@ def pull(
             cursor = page.cursor
             first_row = cursor.history - len(page.history) if first_row is None else first_row
             progress("pulling", (cursor.history - first_row) / max(page.newest - first_row, 1))
+    workspace.add(node, alerts=forgotten.values())
     if updates := controller.fleet.node(node).updates:
         workspace.catch_up(node, updates)
     progress("pulling", 1.0)
@@ -102,10 +108,12 @@ def _each(node: str, rows: Iterable[bytes], decode: Callable[[bytes], T]) -> Ite
             log.warning("%s: a damaged record is skipped: %s", node, printable(str(error)))
 
 
-def _close_incidents(workspace: Workspace, node: str) -> None:
-    """Close the incidents of a replaced state folder. Left open, they would exclude later history from training."""
-    for sensor, extent in workspace.sensors(node).items():
-        changes = {"state": "cleared", "reason": "new_normal", "message": f"{node} began again with nothing learned"}
-        still_open = [incident.alerts[-1] for incident in workspace.incidents(node, sensor) if incident.open]
-        cleared = [msgspec.structs.replace(alert, time=moment(extent.last), **changes) for alert in still_open]
-        workspace.add(node, alerts=cleared)
+def _closed(workspace: Workspace, node: str, cause: str) -> list[Alert]:
+    """An end for each open incident of a replaced state folder, which would keep all later history from training."""
+    changes = {"state": "cleared", "reason": "new_normal", "message": f"{node} {cause}"}
+    return [
+        msgspec.structs.replace(incident.alerts[-1], time=moment(extent.last), **changes)
+        for sensor, extent in workspace.sensors(node).items()
+        for incident in workspace.incidents(node, sensor)
+        if incident.open
+    ]

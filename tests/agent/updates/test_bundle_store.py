@@ -81,7 +81,7 @@ def test_a_damaged_bundle_gives_way_to_the_previous_one(tmp_path, damage):
     file.unlink() if damage is None else file.write_bytes(damage)
     kept = BundleStore(tmp_path)
     assert (kept.bundle.id, kept.index.rolled_back.bundle) == (OLD, NEW)
-    assert damage is None or (kept.folder / "set-aside").read_bytes() == damage
+    assert damage is None or (kept.folder / f"{NEW}.set-aside").read_bytes() == damage
 
 
 @pytest.mark.parametrize("damage", [b"", b"\0" * 99, b'{"format": 1, "active": "../../state"}'])
@@ -132,6 +132,15 @@ def test_a_runtime_that_crashes_after_an_upgrade_costs_the_bundle_and_not_the_ag
     monkeypatch.setattr(bundle_store, "version", lambda name: "99")
     kept = BundleStore(tmp_path)
     assert (kept.bundle.id, "Illegal instruction" in kept.index.rolled_back.reason) == (OLD, True)
+
+
+def test_a_self_test_that_fails_once_after_an_upgrade_costs_no_bundle(tmp_path, monkeypatch, python):
+    stocked(tmp_path, 2).install(with_models(), unpack(with_models()))
+    python(f"test -e {tmp_path}/tried && exit 0; touch {tmp_path}/tried; kill -KILL $$")
+    monkeypatch.setattr(bundle_store, "version", lambda name: "99")
+    kept = BundleStore(tmp_path)
+    assert (tmp_path / "tried").exists()
+    assert (kept.bundle.id, kept.index.previous) == (unpack(with_models()).id, OLD)
 
 
 def test_only_models_that_are_new_are_tried(python):
