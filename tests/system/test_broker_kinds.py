@@ -100,6 +100,18 @@ def test_a_victron_device_is_kept_publishing(broker, subscribe, start_rigged):
     assert (first.payload, json.loads(second.payload)) == (b"", {"keepalive-options": ["suppress-republish"]})
 
 
+def test_a_channel_that_its_device_calls_a_setting_is_let_go_with_its_incident(broker, subscriber, start_agent):
+    agent = start_agent("--broker", broker.url, "--topic", "zigbee2mqtt/#")
+    agent.wait_for_status(subscriber)
+    for number in range(330):
+        subscriber.publish("zigbee2mqtt/tank", node.reading(20 if number < 300 else 90, depth=number % 3))
+    raised = subscriber.wait_for_alert(state="raised")
+    tank = {"friendly_name": "tank", "definition": {"exposes": [{"property": "level", "access": 3}]}}
+    subscriber.publish("zigbee2mqtt/bridge/devices", [tank])
+    subscriber.publish("zigbee2mqtt/tank", node.reading(90, depth=1))
+    assert "no longer watched" in subscriber.wait_for_alert(id=raised["id"], state="cleared")["message"]
+
+
 def test_a_home_made_authority_passes_where_checking_is_strict_by_default(tmp_path, make_broker, monkeypatch):
     new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
     for words in (

@@ -1,17 +1,21 @@
 """What a small computer suffers: jumping clocks, failing disks, loose cables and broken threads."""
 
 import contextlib
+import json
 import os
 import random
 import resource
 import socket
 import sqlite3
 import subprocess
+import time
+from datetime import datetime
 
 import psutil
 import pytest
 
 from support import node
+from support.processes import run
 from support.programs import needs
 from support.rigged import RiggedAgent
 
@@ -48,6 +52,48 @@ def test_a_clock_that_jumps_by_years_raises_nothing_and_loses_no_history(start_r
     assert node.report(agent)["by_name"]["tank"]["readings"] == scored
     node.write(port, 30, level=60)
     agent.wait_for_output("RAISED")
+
+
+def length_of(cleared):
+    return (datetime.fromisoformat(cleared["time"]) - datetime.fromisoformat(cleared["since"])).total_seconds()
+
+
+def test_a_start_in_the_past_loses_no_learning_and_lengthens_no_snooze_or_incident(start_rigged, tank, port):
+    agent = start_rigged(*tank, constants=HURRIED)
+    port.wait_for_reader()
+    write_and_wait(agent, port, 300)
+    run("oddwatch", "feedback", "snooze", "--sensor", "tank", "--for", "60s", "--state", agent.state)
+    agent.stop()
+    agent.options["env"]["CLOCK_AHEAD"] = str(-YEAR)
+    agent.start()
+    port.wait_for_reader()
+    learned = write_and_wait(agent, port, 200)["by_name"]["tank"]["readings"]
+    agent.wait_until(lambda: node.recorded(agent) == learned)
+    agent.kill()
+    assert node.wait_for_report(agent.start())["by_name"]["tank"]["readings"] == learned
+
+    port.wait_for_reader()
+    write_and_wait(agent, port, 1, level=150)
+    agent.do(f"ahead['wall'] += {YEAR}")
+    agent.wait_for_output("clock jumped")
+    snoozed_until = node.report(agent)["by_name"]["tank"]["snoozed_until"]
+    assert datetime.fromisoformat(snoozed_until).timestamp() < time.time() + 600
+    write_and_wait(agent, port, node.RECOVERY)
+    [cleared] = agent.wait_until(lambda: [one for one in node.alerts(agent) if one["state"] == "cleared"])
+    assert 0 < length_of(cleared) < 600
+
+
+def test_closing_an_incident_of_a_sensor_whose_clock_lags_gives_its_true_length(start_rigged, port):
+    agent, began = start_rigged("--serial", port.path, constants=HURRIED), time.time() - 2 * 86_400
+    port.wait_for_reader()
+    node.wait_for_report(agent)
+    for minute in range(-1000, 11):
+        port.send(
+            json.dumps({"time": began + 60 * minute} | json.loads(node.reading(20 if minute < 0 else 90))).encode()
+        )
+    node.wait_for_report(agent, lambda report: report["readings"] >= 1010 and report["incidents"])
+    run("oddwatch", "feedback", "new-normal", node.alerts(agent)[-1]["id"], "--state", agent.state)
+    assert 500 < length_of(node.alerts(agent)[-1]) < 1200
 
 
 def test_a_crash_keeps_the_learning_that_no_checkpoint_held(start_rigged, tank, port):

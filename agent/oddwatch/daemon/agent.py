@@ -22,6 +22,7 @@ from oddwatch.daemon.relearner import Relearner
 from oddwatch.daemon.sensor_table import SensorTable, TrackedSensor
 from oddwatch.decode import settings
 from oddwatch.decode.decoder import Decoder
+from oddwatch.decode.timing import AHEAD
 from oddwatch.engine import Engine, warm_up
 from oddwatch.mqtt.link import Link
 from oddwatch.protocol import topics
@@ -92,6 +93,9 @@ class Agent:
             )
         alerts = [alert for readings in self.checkpoints.missed() for alert in self._score(readings, record=False)]
         self.readings = 0
+        if self.engine.bring_back(self.now(), AHEAD):
+            self.checkpoints.unsaved.update(self.engine.sensors)
+            self.checkpoints.sweep_now()  # recovery would take all that comes now for late readings
         known = {BROKER}
         for sensor in self.engine.status():
             last_time = sensor.last_time.timestamp() if sensor.last_time else None
@@ -128,6 +132,11 @@ class Agent:
         if alerts := [alert for readings in batches for alert in self._score(readings)]:
             self.save(alerts=alerts)
 
+    def retire(self, channels: Iterable[tuple[str, str]]) -> None:
+        """Each is a sensor and its channel."""
+        if alerts := [alert for pair in channels for alert in self.engine.retire_channel(*pair, self.now())]:
+            self.save(alerts=alerts)
+
     def save(self, sensors: Iterable[str] = (), alerts: Sequence[Alert] = ()) -> None:
         """An alert and its sensor's snapshot reach the disk together, so no crash can raise an incident twice."""
         if not alerts:  # an alert should not wait for other sensors' history to be written
@@ -153,7 +162,7 @@ class Agent:
         log.info("Forgot %s.", sensor)
 
     def shift_clock(self, seconds: float) -> None:
-        self.engine.shift_clock(seconds)
+        self.engine.shift_clock(seconds, self.decoder.with_own_clocks())
         self.decoder.shift_clock(seconds)
         self.checkpoints.unsaved.update(self.engine.sensors)
         self.checkpoints.sweep_now()  # recovery cannot replay history across a clock jump, so save everything now

@@ -135,6 +135,7 @@ class Loop:
         self.sources.pump(agent.clock.offset)
         batches = agent.decoder.drain()
         agent.take(batches)
+        agent.retire(agent.decoder.drain_left_out())
         for sensor in agent.decoder.drain_deaths():
             agent.engine.declare_dead(sensor, agent.now())
         if self.sources.mqtt:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from oddwatch.common.readings import Readings
-from oddwatch.decode import vendors
+from oddwatch.decode import descriptions, vendors
 from oddwatch.decode.collector import collect, collect_late
 from oddwatch.decode.documents import load, walk
 from oddwatch.decode.formats import ParsedRecord, from_json
 from oddwatch.decode.limits import LONG_NAME, MAX_BLOCK, MAX_NAME, MAX_PAYLOAD, MAX_TRACKED, Dropped
-from oddwatch.decode.lines import LineParser, NotText
+from oddwatch.decode.lines import LineParser, NotText, as_text
 from oddwatch.decode.naming import BARE, destination
 from oddwatch.decode.port import NOISE, Gate, Splitter
 from oddwatch.decode.router import Router, Stream
@@ -62,6 +62,8 @@ class Decoder:
         try:
             stream = self._topics.get(topic) or self._new_topic(topic)
             if stream.skip or retained:
+                if stream.describes:
+                    self._router.describe(topic, payload)
                 return False
             if stream.vendor is vendors.SPARKPLUG:
                 return self._sparkplug_message(topic, payload, arrival)
@@ -154,6 +156,11 @@ class Decoder:
         deaths, self._deaths = self._deaths, []
         return deaths
 
+    def drain_left_out(self) -> set[tuple[str, str]]:
+        """Sensors and their channels that have given readings, but that are not watched from now on."""
+        left_out, self._router.left_out = self._router.left_out, set()
+        return left_out
+
     def drain_requests(self) -> list[tuple[str, bytes]]:
         """Topics and payloads to publish, so that devices say what their messages mean."""
         if not self._sparkplug:
@@ -179,6 +186,9 @@ class Decoder:
         self.notices.pop(sensor, None)
         if self._router.sensors.pop(sensor, None):
             self._router.drop_plans()
+
+    def with_own_clocks(self) -> set[str]:
+        return {name for name, sensor in self._router.sensors.items() if sensor.on_own_time}
 
     def shift_clock(self, seconds: float) -> None:
         """Adjust for a jump of the host's clock. Sensors that use their own clock are not affected."""
@@ -264,6 +274,9 @@ class Decoder:
                 return self._router.take_numbers(stream, {BARE: value}, arrival)
         except ValueError:
             pass
+        if stream.vendor and (separator := stream.vendor.separator) and separator.encode() in payload:
+            cells = as_text(payload).split(separator)
+            return self._router.take(stream, ParsedRecord({str(i): cell for i, cell in enumerate(cells)}), arrival)
         parser = LineParser()
         records: list[ParsedRecord] = [
             record for line in payload.splitlines() for record in parser.parse(line, arrival)
@@ -280,6 +293,7 @@ class Decoder:
         if skip and skip != vendors.OWN and destination(topic, self._router.settings).is_named:
             skip = None
         stream = self._topics[topic] = Stream(topic, vendor=vendor, skip=skip)
+        stream.describes = skip != vendors.OWN and descriptions.TOPICS.fullmatch(topic) is not None
         return stream
 
     def _new_port(self, port: str) -> tuple[Stream, Splitter, LineParser, Gate]:

@@ -79,6 +79,8 @@ def _labels(gaps: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def split_cells(line: str) -> list[str]:
+    if "\t" in line and " " in line and _plain(padded := line.split()) and len(padded) > line.count("\t") + 1:
+        return padded
     for separator in ";,\t|":
         if separator in line:
             if separator == "," and "\t" in line and ",\t" not in line:

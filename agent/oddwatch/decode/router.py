@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from oddwatch.decode import batteries, vocabulary
+from oddwatch.decode import batteries, descriptions, vocabulary
 from oddwatch.decode.collector import Plan, SensorBuffer
 from oddwatch.decode.formats import ParsedRecord
 from oddwatch.decode.limits import LONG_NAME, MAX_CHANNELS, MAX_NAME, MAX_TRACKED, Dropped
@@ -34,8 +34,10 @@ class Stream:
     skip: str | None = None  # why it holds no readings
     shapes: dict[tuple[str | None, ...], Shape] = field(default_factory=dict)
     unwatched: dict[str, str] = field(default_factory=dict)  # fields whose values show that they are not measurements
+    describes: bool = False  # other topics' fields
     ids: set[Any] | None = field(default_factory=set)  # values of a plain "id", until one comes twice
     id_is_device: bool = True
+    latest: dict[str, Any] | None = None  # of a make that repeats itself
 
 
 class Router:
@@ -44,16 +46,27 @@ class Router:
         self.sensors: dict[str, SensorBuffer] = {}
         self.pending: list[SensorBuffer] = []
         self.notices: dict[str, str] = {}  # by sensor
+        self.left_out: set[tuple[str, str]] = set()  # sensors and channels that were watched, and are no longer
+        self._described: dict[tuple[str, str], str] = {}
         self._on_drop = on_drop
         self._keep_unwatched = keep_unwatched
         self._planned = 0
         self._streams: set[Stream] = set()
         self._with_blanks: list[Shape] = []  # what a blank means changes once its channel has given a number
 
+    def describe(self, topic: str, payload: bytes) -> None:
+        for origin, name, kind in descriptions.read(topic, payload):
+            known = self._described.get((origin, name))
+            fits = len(self._described) < _MOST_PLANNED and len(origin) + len(name) <= MAX_NAME
+            # Zigbee2MQTT describes a field in both ways. A reason not to watch it stands.
+            if fits and known != kind and known in (None, descriptions.MEASURED):
+                self._described[origin, name] = kind
+                self.drop_plans()
+
     def take_numbers(self, stream: Stream, numbers: dict[str, float], arrival: float) -> bool:
         """The common case of `take`: all fields are numbers, their shape is known and they name no device."""
         shape = stream.shapes.get(tuple(numbers))
-        if shape is None or (plan := shape.plans.get(())) is None or not plan.complete or shape.battery:
+        if shape is None or (plan := shape.plans.get(())) is None or not plan.complete or shape.is_special:
             return self.take(stream, ParsedRecord(numbers), arrival)
         plan.add(numbers.values(), own_time(numbers[shape.time]) if shape.time else None, arrival)
         return True
@@ -61,6 +74,12 @@ class Router:
     def take(self, stream: Stream, record: ParsedRecord, arrival: float) -> bool:
         """True if it gave a reading."""
         leaves, device, stamp = record
+        if vendor := stream.vendor:
+            if vendor.repeats and "time" in leaves:
+                if leaves == stream.latest:
+                    return False
+                stream.latest = leaves
+            leaves = vendor.mend(leaves) if vendor.mend else leaves
         numbers = leaves if all_plain(leaves) else numbers_of(leaves)
         if not numbers:
             return False
@@ -151,12 +170,11 @@ class Router:
         channels: list[Channel | None] = []
         numeric = []
         for name, value in numbers.items():
-            spoken = origin if name == BARE and not stream.is_port else name
-            why = (
-                None if stream.is_chosen else stream.unwatched.get(name) or why_unwatched(shape, spoken, name, numbers)
-            )
+            why = None if stream.is_chosen else self._why_unwatched(stream, shape, origin, name, numbers)
             is_state = state_of(leaves[name]) is not None
             channel = where.channel(name, vocabulary.SWITCH if is_state else why)
+            if channel.why and known and channel.name in known.numeric:
+                self.left_out.add((where.sensor, channel.name))
             if value != BLANK:
                 numeric.append(channel.name)
             elif shape.vendor.null_fails == "never":
@@ -177,6 +195,16 @@ class Router:
                 self._with_blanks.pop().plans.clear()
         self._spend(sensor.channels)
         return plan
+
+    def _why_unwatched(
+        self, stream: Stream, shape: Shape, origin: str, name: str, numbers: dict[str, float]
+    ) -> str | None:
+        said = self._described.get((stream.name, name))
+        if said not in (None, descriptions.MEASURED):
+            return said
+        spoken = origin if (name == BARE and not stream.is_port) or shape.vendor.named_by_topic else name
+        guess = stream.unwatched.get(name) or why_unwatched(shape, spoken, name, numbers)
+        return None if said and guess == vocabulary.SETTING else guess
 
 
 def _must_be_number(shape: Shape, name: str) -> bool:

@@ -29,6 +29,7 @@ class Shape:
     time: str | None
     device: tuple[str, ...]
     battery: tuple[str, str] | None = None
+    is_special: bool = False  # even plain numbers need more than packing
     plans: dict[Any, Plan | None] = field(default_factory=dict)  # by device; None if nothing is to be kept
 
 
@@ -50,7 +51,8 @@ def find_shape(leaves: dict[str, Any], vendor: Vendor | None, id_is_device: bool
         device = usual_device(leaves, id_is_device)
     else:
         device = [name for pattern in vendor.device for name in sorted(leaves) if re.fullmatch(pattern, name)]
-    return Shape(vendor, times[0] if times else None, tuple(device), battery_field(leaves, vendor.battery_percent))
+    battery = battery_field(leaves, vendor.battery_percent)
+    return Shape(vendor, times[0] if times else None, tuple(device), battery, bool(battery or vendor.mend))
 
 
 def usual_device(leaves: dict[str, Any], id_is_device: bool) -> list[str]:
@@ -65,12 +67,12 @@ def usual_device(leaves: dict[str, Any], id_is_device: bool) -> list[str]:
     return list(dict.fromkeys((ids or labels or plain_id) + kinds))
 
 
-def why_unwatched(shape: Shape, origin: str, name: str, numbers: dict[str, float]) -> str | None:
+def why_unwatched(shape: Shape, spoken: str, name: str, numbers: dict[str, float]) -> str | None:
+    """`spoken` says what the field is: its name, or else its topic."""
     if name == shape.time:
         return vocabulary.CLOCK
     if name in shape.device:
         return vocabulary.IDENTIFIER
-    spoken = origin if name == BARE else name
     if why := vendors.look_up(shape.vendor.unwatched, spoken):
         return why
-    return vocabulary.why_unwatched(spoken, numbers | {spoken: numbers[name]} if name == BARE else numbers)
+    return vocabulary.why_unwatched(spoken, numbers | {spoken: numbers[name]} if spoken != name else numbers)

@@ -9,6 +9,7 @@ from typing import Any
 
 EARLIEST = 1_577_836_800.0  # 2020: a clock that was never set starts in 1970, 2000 or 2016
 AHEAD = 120.0  # how far a device's clock may run ahead of ours
+IN_STEP = 2.0  # seconds within which two clocks agree
 PATIENCE = 60.0  # seconds of only late readings, after which the device's clock counts as wrong
 
 _EPOCH = re.compile(r"[0-9]{10,19}(\.[0-9]*)?")
@@ -37,30 +38,32 @@ def own_time(stamp: Any) -> float | None:
 class DeviceClock:
     """Tells one device's new readings from those that come late or twice."""
 
-    __slots__ = ("_coarse", "_latest", "_newest", "_recent", "_stale", "_stale_since")
+    __slots__ = ("_coarse", "_latest", "_newest", "_recent", "_stale", "_stale_from", "_stale_since")
 
     def __init__(self, latest: float = -math.inf) -> None:
         self._latest = latest
         self._newest: tuple[float, int] | None = None
         self._recent: deque[tuple[float, int]] = deque(maxlen=32)
         self._stale = 0
-        self._stale_since = 0.0
+        self._stale_from = self._stale_since = 0.0  # the first late reading's own time, and its arrival
         self._coarse = False  # its clock ticks more slowly than it reports, so equal readings can share a time
 
     def judge(self, own: float, row: bytes, arrival: float) -> float | OutOfOrder:
         mark = own, hash(row)
-        if own > self._latest:
+        is_corrected = self._latest > arrival + IN_STEP >= own >= arrival - IN_STEP and mark not in self._recent
+        if own > self._latest or is_corrected:
             self._recent.append(mark)
             self._latest, self._newest, self._stale = own, mark, 0
             return own
-        # A real backlog ends quickly. After that, assume a stopped or reset clock and use the arrival time.
-        if self._stale > 2 and abs(arrival - self._stale_since) > PATIENCE:
+        # A backlog ends soon, or comes faster than it was written. Otherwise the clock has stopped or was reset.
+        waited = abs(arrival - self._stale_since)
+        if self._stale > 2 and waited > PATIENCE and abs(own - self._stale_from) <= 2 * waited:
             return arrival
         if mark in self._recent and (own < self._latest or (mark == self._newest and not self._coarse)):
             return OutOfOrder.DUPLICATE
         self._recent.append(mark)
         if not self._stale:
-            self._stale_since = arrival
+            self._stale_from, self._stale_since = own, arrival
         self._stale += 1
         if own < self._latest:
             return OutOfOrder.LATE

@@ -1,10 +1,11 @@
 """All that is known about particular makes of device, as data. The first row that fits a message applies."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from oddwatch.decode import mending
 from oddwatch.decode.vocabulary import DIAGNOSTIC, IDENTIFIER, REPEAT, SETTING, TOTAL
 from oddwatch.protocol.topics import ROOT
 
@@ -29,6 +30,10 @@ class Vendor:
     # Null for a quantity can also mean "not reported yet" or "not fitted".
     null_fails: Literal["at once", "after a number", "never"] = "at once"
     battery_percent: bool = False  # its `battery` is
+    named_by_topic: bool = False  # its fields are named only for their data types
+    separator: str | None = None  # between the fields of a message that is not JSON
+    repeats: bool = False  # it sends a reading several times, each with the same `time`
+    mend: Callable[[mending.Leaves], mending.Leaves] | None = None
 
 
 _HA_BASE = r"(homeassistant|hass|ha|([^/]+/)?\w*statestream)"
@@ -55,6 +60,7 @@ VENDORS = (
             (r"(.*/)?(brightness|colou?r|level_config|position|tilt|action|transition|schedule)([._-].*)?", STATE),
             (r"(.*[/_])?(min|max|minimum|maximum|comfort|eco|away|preset|boost|duration|time|alarm)(_.*)?", SETTING),
             (r"(.*/)?(frost_protection\w*|valve_(opening|closing)_degree|(idle|closing)_steps)", SETTING),
+            (r"(.*/)?((holiday|(open_)?window|deadzone|backlight)_\w+|\w+_range)", SETTING),
         ),
         null_fails="after a number",
         battery_percent=True,
@@ -70,14 +76,20 @@ VENDORS = (
         ),
         unwatched=(
             (r"ENERGY\.(Period|Export\w*|Import\w*)(\.\d+)?|.*\.Total_\w+", TOTAL),
-            (r"ESP32\..*", DIAGNOSTIC),
-            (r"ZbReceived\..*\.(Endpoint|Power|Dimmer|CT|Hue|Sat)|Shutter\d\..*", STATE),
+            (r".*\.(\d+_8_\d+|E_(in|out)\w*)|LwReceived\..*\.\w*Events", TOTAL),
+            (r"ESP32\..*|Zb(?!Received)\w+\..*", DIAGNOSTIC),
+            (r"(ZbReceived\..*|0x\w+)\.(Power|Dimmer|CT|Hue|Sat)|.*\.Endpoint|Shutter\d\..*", STATE),
         ),
-        device=(r"ZbReceived\.[^.]+\.Device",),
+        device=(r"((Zb|Lw)Received\.)?[^.]+\.Device",),
+    ),
+    Vendor(
+        name="a first-generation Shelly's probes",
+        topic=r"shellies/.*/ext_(temperature|humidity)/\d+",
+        mend=mending.shelly_probe,
     ),
     Vendor(
         name="Shelly",
-        topic=r"shellies/.*|shelly[^/]*/.*|.*/events/rpc|.*/status/[a-z\d]+:\d+",
+        topic=r"shellies/.*|shelly[^/]*/.*|.*/events/rpc|.*/status/([a-z\d]+:\d+|sys)",
         skip=(
             (r".*/(announce|info|input_event/\d+|status/(sys|wifi|cloud|mqtt|ble|ws|eth))", HOUSEKEEPING),
             (r"shellies/.*/((input|longpush)/\d+|overtemperature|(light|color|white)/\d+/status)", STATE),
@@ -104,6 +116,37 @@ VENDORS = (
             (r"(.*/)?(strike_count|rain)", TOTAL),
         ),
         device=None,
+        repeats=True,
+    ),
+    Vendor(
+        name="OpenMQTTGateway and Theengs",
+        topic=r".*/((BT|SYS|RLS|WebUI)toMQTT|MQTTto\w+)(/.*)?",
+        skip=((r"(?!.*/BTtoMQTT/).*", HOUSEKEEPING),),
+        unwatched=((r"(.*/)?(distance|mac_type|adv_type|mfid|servicedata\w*|manufacturerdata)", RADIO),),
+    ),
+    Vendor(name="Ruuvi Gateway", topic=r"ruuvi/.*", null_fails="never"),
+    Vendor(
+        name="ebusd",
+        topic=r"ebusd/.*",
+        skip=((r"ebusd/(global|scan[^/]*|broadcast/(datetime|vdatetime|id))(/.*)?", HOUSEKEEPING),),
+        unwatched=((r".*(Desired|Max|Min|Timer?)[^/]*", SETTING),),
+        named_by_topic=True,
+        separator=";",
+        mend=mending.ebusd,
+    ),
+    Vendor(
+        name="OpenDTU",
+        topic=r".*/\d{12}/(\d|status|radio|device)/[a-z_]+|[^/]+/(dtu/.*|(ac|dc)/(yield\w+|is_valid))",
+        unwatched=((r".*/yield\w+", TOTAL), (r".*/((status|radio|device|dtu)/.*|is_valid)", DIAGNOSTIC)),
+    ),
+    Vendor(
+        name="EMS-ESP",
+        topic=r"ems-?esp[^/]*/.*",
+        skip=((r"[^/]+/(heartbeat|info|status|system)(/.*)?", HOUSEKEEPING),),
+        unwatched=(
+            (r"(.*[./])?\w*(starts|workm(in)?|uptime\w*|nrg\w*)|(.*[./])?meter\w*", TOTAL),
+            (r"(.*[./])?(\w*code(number)?|(ww)?(sel|set|max|min|hyst)\w*|\w+(max|min)(power|period))", SETTING),
+        ),
     ),
     Vendor(
         name="The Things Stack",
@@ -112,6 +155,7 @@ VENDORS = (
         skip=((r"(?!.*/up$).*", HOUSEKEEPING),),
         unwatched=((r"(?!uplink_message\.decoded_payload\.).*", RADIO),),
         time="received_at",
+        mend=mending.lorawan,
         device=(r"end_device_ids\.device_id",),
     ),
     Vendor(
@@ -121,6 +165,7 @@ VENDORS = (
         skip=((r"(?!application/.*/(event/up|rx)$).*", HOUSEKEEPING),),
         unwatched=((r"(?!object\.).*", RADIO),),
         device=(r"deviceInfo\.devEui",),
+        mend=mending.lorawan,
     ),
     Vendor(
         name="thin-edge.io",
@@ -180,7 +225,7 @@ NOT_READINGS = re.compile(
     r"(rst|load|configsip|clk_drv|mode|SPIWP|entry|ho|csum|chksum|tail|Saved PC|Backtrace|ESP-ROM)[: ] ?"
     r"(0x|[DQ]IO|[DQ]OUT)|configsip:|ets |load 0x|rst cause|[IWEDV] \(\d+\) "
     r"|\[ *\d*\]\[[IWEDV]\]|(\[[\d:.]+\])?\[[IWEDVC]\]\["
-    r"|[$!][A-Z]{4,6},|:[\dA-F]{5,}$|\d\d:\d\d( ?[AaPp][Mm])?$|Checksum\t"
+    r"|[$!][A-Z]{4,6},|:[\dA-F]{5,}$|(\d{4}-\d\d-\d\d[, T]+)?\d\d:\d\d( ?[AaPp][Mm])?$|Checksum\t"
 )
 
 # Keys under which a message holds a list of readings.

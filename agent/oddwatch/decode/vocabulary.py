@@ -24,7 +24,7 @@ TIME = re.compile(
     r"|(created|received|measured|recorded|observed|published) at|zeit(stempel|punkt)?|datum( uhrzeit| zeit)?|uhrzeit"
     rf"|fecha|hora|heure|temps|horodatage|tijd|tid|czas){_TIME_UNIT}"
 )
-ELAPSED = re.compile(rf"(millis|micros|elapsed( time)?|uptime|seconds|t (s|ms)){_TIME_UNIT}")
+ELAPSED = re.compile(rf"(millis|micros|elapsed( time)?|uptime|seconds|t (s|ms)|x value){_TIME_UNIT}")
 
 MAY_COUNT = ("0", "t", "T", "n", "i", "sample", "step")  # often a count of rows or ticks, which only its values show
 
@@ -46,22 +46,25 @@ _HOUSEKEEPING = (
     ),
     (DIAGNOSTIC, r"\b(tx ?power|up ?time|heap|version|firmware|(free (mem|memory|ram|psram))|(ram|fs) (free|size))\b"),
     (IDENTIFIER, r"\b(id|uid|uuid|eui|mac|imei|seq|seqno|crc|checksum)$|^(index|idx|row|unnamed \d+)$"),
-    (IDENTIFIER, r"^(serial|row|record|sample|line) (no|nr|num|number)$|^(sequence|record|no|nr)$"),
+    (IDENTIFIER, r"^(serial|row|record|sample|line|site|station) (no|nr|num|number)$|^(sequence|record|no|nr)$"),
     (IDENTIFIER, r"\bseq(uence)? (no|nr|num|number)$"),
-    (CLOCK, rf"^({TIME.pattern}|{ELAPSED.pattern})$|\b(ts|timestamp|epoch|last seen)$"),
+    (CLOCK, rf"^({TIME.pattern}|{ELAPSED.pattern})$|\b(ts|gwts|timestamp|epoch|last (seen|update))$"),
 )
 _OTHERS = (
     (DIAGNOSTIC, r"\b(bat|batt|battery)( (ok|low|level|state|status|percent|percentage|pct))?$"),
     (DIAGNOSTIC, r"\b(loop time|reset reason|boots?|reboots|restarts|reconnects|retries|outage count)\b|^(fw|build)$"),
-    (IDENTIFIER, r"\b(addr|address|type|code|flags|format|protocol|f ?port)$"),
+    (IDENTIFIER, r"\b(addr|address|type|code|flags|format|protocol|f ?port|err)$"),
     (CLOCK, r"^(ms|ticks?|year|month|day|hour|minute|second)$"),
-    (SETTING, r"\b(set ?point|target|calibration|correction|threshold|timeout|sensitivity|precision|hysteresis)\b"),
+    (
+        SETTING,
+        r"\b(set ?point|target|calibration|correction|threshold|timeout|sensitivity|(?<!high )precision|hysteresis)\b",
+    ),
     (SETTING, r"\b(interval|offset|limit|mode|delay|baud|countdown|colou?r temp(erature)?)\b"),
     (POSITION, r"\b(lat|latitude|lon|lng|longitude)$"),
 )
 _TOTALS = re.compile(
     r"\b(totals?|totali[sz]er|a?energy|counter|count|f?cnt|pulses|today|yesterday|daily|weekly|monthly|yearly|lifetime"
-    r"|cumulative|odometer|consumption|consumed|yield|run ?time|hours|meter reading|rain (mm|in))\b"
+    r"|cumulative|odometer|consumption|consumed|yield|run ?time|hours|starts|meter reading|rain (mm|in))\b"
 )
 _GROUPS = {  # everything nested under one of these keys
     **dict.fromkeys(
@@ -109,7 +112,9 @@ def why_unwatched(name: str, fields: Mapping[str, float]) -> str | None:
         return REPEAT
     # One cell, in V or mV, powers the device. A 12 V bank is something that its owner wants watched.
     volts, millivolts = 0 <= fields[name] < 5, 1000 <= fields[name] < 5000
-    on_battery = name == "voltage" and ("battery" in fields or (millivolts and "linkquality" in fields))
+    on_battery = name in ("voltage", "volt") and (
+        "battery" in fields or "batt" in fields or (millivolts and "linkquality" in fields)
+    )
     if (volts or millivolts) and (on_battery or _BATTERY_VOLTAGE.search(text)):
         return DIAGNOSTIC
     return None

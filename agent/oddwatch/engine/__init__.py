@@ -97,9 +97,18 @@ class Engine:
             if sensor := self._sensors.get(name):
                 sensor.excuse(now)
 
-    def shift_clock(self, seconds: float) -> None:
-        for sensor in self._sensors.values():
-            sensor.shift_clock(seconds)
+    def shift_clock(self, seconds: float, with_own_clocks: Collection[str] = ()) -> None:
+        for name, sensor in self._sensors.items():
+            sensor.shift_clock(seconds, name in with_own_clocks)
+
+    def bring_back(self, now: float, leeway: float) -> bool:
+        """Shift the sensors that were last heard in the future: a computer with no clock battery starts in the past."""
+        times = {sensor: float(sensor.learning.sensor["time"]) for sensor in self._sensors.values()}
+        ahead = {sensor: time for sensor, time in times.items() if time > now + leeway}
+        step = now - max(ahead.values(), default=now)
+        for sensor in ahead:
+            sensor.shift_clock(step, has_own_clock=False)
+        return bool(ahead)
 
     def declare_dead(self, sensor: str, now: float) -> None:
         """It has said that it is gone, so it is silent unless it is soon back."""
@@ -125,7 +134,8 @@ class Engine:
                 sensor.incidents.snoozed_until = float(now) + feedback.seconds if feedback.seconds else 0.0
                 return Outcome(name, None, sensor.incidents.announce(now))
             if incident:
-                alerts = verdicts.answer(sensor.learning, sensor.incidents, incident, feedback.action, now)
+                then = sensor.own_time(now) if self._live and incident.trouble != "silent" else now
+                alerts = verdicts.answer(sensor.learning, sensor.incidents, incident, feedback.action, then)
                 return Outcome(name, incident.alert, alerts)
         missing = f"incident {feedback.id!r}" if feedback.id else f"incident on {feedback.sensor!r}"
         raise OddwatchError(f"There is no recent {missing}. `oddwatch status` lists the open ones.")
@@ -179,6 +189,13 @@ class Engine:
     def forget(self, sensor: str, now: float) -> list[Alert]:
         """Drop a sensor, and clear its open incidents."""
         return self._sensors.pop(sensor).retire(now) if sensor in self._sensors else []
+
+    def retire_channel(self, sensor: str, channel: str, now: float) -> list[Alert]:
+        """It is no longer passed on, so it is not missed and its incidents end."""
+        known = self._sensors.get(sensor)
+        if known is None or channel not in known.learning.names:
+            return []
+        return verdicts.retire(known.learning, known.incidents, channel, now)
 
     def expect(self, name: str, since: float, allowed: float) -> None:
         """Wait for a sensor that has never been heard, and call it silent if it is not within `allowed` seconds."""

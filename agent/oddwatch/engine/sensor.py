@@ -110,12 +110,16 @@ class Sensor:
             now - self.heard_at > allowed and not self.is_retired and now > self.learning.due(self.heard_at, allowed)
         )
 
+    def own_time(self, now: float) -> float:
+        """What its own clock shows now, which may lag the host's by days."""
+        return float(self.learning.sensor["time"]) + (0.0 if self.heard_at is None else now - self.heard_at)
+
     def lapse(self, now: float) -> list[Alert]:
         """Let the delays of its limits run between readings, on the sensor's own clock."""
         learning = self.learning
         if self.heard_at is None or self.is_retired or not learning.sensor["has_limits"]:
             return []
-        learning.lapse(time := float(learning.sensor["time"]) + now - self.heard_at)
+        learning.lapse(time := self.own_time(now))
         return self.responder.act(True, time) if learning.has_events() else []
 
     def plan_stop(self, start: float, seconds: float) -> None:
@@ -202,8 +206,20 @@ class Sensor:
             notices=tuple(notices),
         )
 
-    def shift_clock(self, seconds: float) -> None:
-        self.learning.sensor["excused"] = 1
+    def shift_clock(self, seconds: float, has_own_clock: bool) -> None:
+        """Move what was stamped by the host's clock, so that each length and deadline stays true."""
+        self.heard_at = None if self.heard_at is None else self.heard_at + seconds
+        self.incidents.snoozed_until += seconds if self.incidents.snoozed_until else 0
+        for incident in self.incidents.of("silent") if has_own_clock else self.incidents.open:
+            incident.began += seconds
+            incident.change(since=moment(incident.alert.since.timestamp() + seconds))
+        if has_own_clock:
+            return
+        sensor = self.learning.sensor
+        sensor["excused"] = 1
+        if sensor["readings"]:
+            sensor["time"] += seconds
+            sensor["first_time"] += seconds
         episode, checks = self.learning.records["episode"], self.learning.records["checks"]
         for times in (
             *(episode[name] for name in ("since", "opened_at", "deadline", "past_starts")),
@@ -212,8 +228,6 @@ class Sensor:
             *(self.learning.records["limit"][name] for name in ("broken_since", "kept_since", "mended_at")),
         ):
             times += seconds
-        self.heard_at = None if self.heard_at is None else self.heard_at + seconds
-        self.incidents.snoozed_until += seconds if self.incidents.snoozed_until else 0
 
     def snapshot(self) -> Snapshot:
         facts = Facts(FACTS_VERSION, self.learning.names, self.first_time, self.incidents, self.is_retired)

@@ -32,7 +32,8 @@ class IncidentHistory:
 
     @property
     def start(self) -> float:
-        return min(alert.since for alert in self.alerts).timestamp()
+        """By the latest alert, since the node's clock may have been put right meanwhile."""
+        return self.alerts[-1].since.timestamp()
 
     @property
     def end(self) -> float:

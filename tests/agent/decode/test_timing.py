@@ -105,3 +105,18 @@ def test_an_epoch_is_a_time_under_a_name_that_does_not_say_so(payload, channel):
 
 def test_a_large_number_that_cannot_be_the_time_stays_a_channel():
     assert Probe().send("s", "4000000000,3").values() == [{"0": 4e9, "1": 3}]
+
+
+def test_one_stamp_from_the_future_hides_no_later_reading():
+    probe = send(Probe(), NOW + 110, 5)
+    for second in range(1, 30):
+        send(probe, NOW + second, 20, NOW + second)
+    assert probe.values() == [{"t": 5}] + [{"t": 20}] * 29
+
+
+def test_yesterday_s_log_is_not_scored_however_long_it_takes_to_send():
+    probe = send(Probe(), NOW, 5)
+    for second in range(200):
+        send(probe, NOW - 86_400 + 60 * second, 20, NOW + second)
+    assert probe.values() == [{"t": 5}]
+    assert len(late(probe)) == 200
