@@ -9,6 +9,7 @@ from oddwatch.common.readings import Readings
 from oddwatch.common.rules import Rules
 from oddwatch.common.text import duration
 from oddwatch.engine import Engine, Trained
+from oddwatch.protocol.alerts import Feedback
 from oddwatch_export.labels import Mark
 from oddwatch_export.metrics import WEEK, waking_rows
 from oddwatch_export.text import count
@@ -75,7 +76,10 @@ def _false_after_swap(deployed: Trained, candidate: Trained, trial: Trial, since
     """Count false alerts after a swap in mid-run, as on a node. A fresh engine would calibrate to a bad model."""
     history = trial.history
     engine = Engine("gate", trial.rules, {history.sensor: deployed})
-    engine.feed(history[history.times < since])
+    earlier = {alert.id: alert for alert in engine.feed(history[history.times < since])}
+    for alert in earlier.values():  # a replay lacks the verdicts that closed these on the node
+        if alert.state != "cleared" and alert.kind == "anomaly":
+            engine.feedback(Feedback(action="new_normal", id=alert.id), since)
     engine.install({history.sensor: candidate})
     rows = waking_rows(engine.feed(history[history.times >= since]), history)
     return int((trial.healthy & ~trial.normal)[rows].sum())

@@ -28,7 +28,7 @@ def incident_marks(alerts: Sequence[Alert], marks: Sequence[Mark]) -> list[tuple
     for incident in gather((alert for alert in alerts if alert.kind not in NOT_SCORED), ()):
         raised, last = incident.alerts[0].time.timestamp(), incident.alerts[-1]
         closing = [mark.end for mark in marks if mark.verdict != "fault" and mark.start <= raised <= mark.end]
-        end = min(incident.end, max(closing, default=math.inf))
+        end = min(incident.end, incident.settled_at, max(closing, default=math.inf))
         found.append((Mark(last.sensor, incident.start, end, "ignore"), last.severity == "critical" or end == math.inf))
     return found
 

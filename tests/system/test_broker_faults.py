@@ -144,7 +144,11 @@ def test_in_a_flood_memory_is_bounded_drops_are_counted_and_a_quiet_sensor_is_he
     agent = start_rigged("--broker", broker.url, "--topic", "#", "-c", node.write_config(tmp_path, "tank"))
     agent.wait_for_status(subscriber)
     node.publish(subscriber, "tank", 50)
-    agent.do("oddwatch.sources.group.MESSAGES_A_ROUND = 1500")
+    agent.do("oddwatch.sources.mqtt.MESSAGES_A_ROUND = 1500")
+    agent.do(
+        "sources = oddwatch.sources.group.Sources; wait = sources.wait\n"
+        "sources.wait = lambda *given: time.sleep(0.3) or wait(*given)"
+    )
     calm = psutil.Process(agent.pid).memory_info().rss
     spawn(sys.executable, "-c", FLOODER, broker.host, broker.port)
     peak, began = 0, time.monotonic()

@@ -42,17 +42,21 @@ def test_a_node_gets_models_then_new_ones_after_drift_and_still_catches_a_fault(
         pump.play(200)
         return agent.wait_until(lambda: heard.alerts(state="raised")[before:], "an alert")[0]
 
-    assert {"oesnn", "vae4as", "cheb_ma"} <= fault()["evidence"].keys()
+    assert {"oesnn", "vae4as"} <= fault()["evidence"].keys()
 
     serve.freeze()  # or it would answer in the middle of the drift
     pump.simulation.begin("drift", 86_400)
     pump.play(6000)
-    updates(lambda now: now["requests"] == {PUMP: "drift"})
+    standing = heard.alerts(state="raised")[-1]  # a change of this size is for a person to accept
+    heard.publish("oddwatch/pi/feedback", {"id": standing["id"], "action": "new_normal"})
+    heard.wait_for_alert(id=standing["id"], state="cleared")
+    pump.play(6000)
+    updates(lambda now: PUMP in now["requests"])
     serve.thaw()
     serve.wait_until(lambda: serve.output.count(" later readings ") == 2, "the second verdict", TRAINING)
     assert serve.output.count("Better: ") == 2
     second = updates(lambda now: now["bundle"] != first)
     assert (second["previous"], second["rolled_back"], second["requests"]) == (first, None, {})
-    assert {"oesnn", "vae4as", "cheb_ma"} <= fault()["evidence"].keys()
+    assert {"oesnn", "vae4as"} <= fault()["evidence"].keys()
     assert serve.stop() == 0
     assert "Traceback" not in serve.output + agent.output

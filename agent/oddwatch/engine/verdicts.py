@@ -9,7 +9,7 @@ from oddwatch.engine import episodes
 from oddwatch.engine.incidents import Incident, Incidents
 from oddwatch.engine.learning import Learning
 from oddwatch.engine.presence import GAPS_TO_SILENCE
-from oddwatch.engine.views import KEYS
+from oddwatch.engine.views import IS_FIT, KEYS
 from oddwatch.protocol.alerts import Action, Alert
 
 
@@ -24,6 +24,8 @@ def answer(learning: Learning, incidents: Incidents, incident: Incident, action:
         return []
     incident.dismissed = True
     _excuse(learning, incident)
+    if action == "new_normal" and is_open and incident.trouble == "anomaly":
+        _accept_levels(learning, incident)
     if not is_open:
         _excuse_shapes(learning, incident)
         return []
@@ -65,6 +67,16 @@ def _excuse(learning: Learning, incident: Incident) -> None:
             episodes.accept(learning.channels[column], _by_view(peaks), episodes.DISMISSED_KEPT)
             if not learning.channels[column]["episode"]["open"]:  # or a later fault would seem to recover
                 learning.recalibrate(column)
+
+
+def _accept_levels(learning: Learning, incident: Incident) -> None:
+    """VAE4AS places each channel by the others, so until it is trained again it would blame them in turn."""
+    columns = [learning.names.index(name) for name in incident.active]
+    peak = learning.channels["views"]["scores"][columns][:, IS_FIT].max(initial=NO_SCORE)
+    for column, channel in enumerate(learning.channels):
+        if peak > NO_SCORE and not channel["episode"]["open"]:
+            episodes.accept(channel, np.where(IS_FIT, peak, NO_SCORE), episodes.DISMISSED_KEPT)
+            learning.recalibrate(column)
 
 
 def _excuse_shapes(learning: Learning, incident: Incident) -> None:

@@ -39,6 +39,15 @@ class IncidentHistory:
     def end(self) -> float:
         return math.inf if self.open else self.alerts[-1].time.timestamp()
 
+    @property
+    def settled_at(self) -> float:
+        """From when a change is ordinary history. The engine waits long to accept a faint one, so half of that is."""
+        if self.answer == "new_normal":
+            return self.end
+        last = self.alerts[-1]
+        has_settled = self.answer is None and (last.reason, last.severity) == ("new_normal", "warning")
+        return (self.start + self.end) / 2 if has_settled else math.inf
+
 
 def gather(alerts: Iterable[Alert], feedback: Iterable[Answered]) -> list[IncidentHistory]:
     """Both are in the order of the node's logs. Feedback brings its incident's alert, in case the log lost that."""
@@ -82,7 +91,7 @@ def marks_of(incidents: Sequence[IncidentHistory]) -> list[Mark]:
             continue
         neighbours = [(other.start, other.end) for other in incidents[max(i - 1, 0) : i + 2]]
         start, end = with_margin(incident.start, last.time.timestamp(), neighbours)
-        end = max(end, incident.end)
+        end = min(max(end, incident.end), incident.settled_at)
         if incident.answer == "confirm" and last.reason == "new_normal":
             # The node accepted a real fault as normal. Mark it until those channels change again, as at a repair.
             later = (

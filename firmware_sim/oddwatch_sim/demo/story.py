@@ -71,27 +71,30 @@ def show_the_whole_loop(stage: Stage) -> None:
     stage.say("A workstation is switched on:", "bold")
     options = "--broker", stage.plant.broker, "--key", "demo.key", "--workspace", "workspace", "--every", "2s"
     stage.start("workstation", "oddwatch-export", "serve", *options)
-    retrain(stage)
+    pushed = retrain(stage)
 
     stage.say("The cold room's thermostat ages, and over a day the room settles a little warmer.", "bold")
     stage.plant.boards[HERO].simulation.begin("drift", DAY, size=0.3)
-    retrain(stage)
+    pushed |= retrain(stage)
 
-    stage.run_for(400, "the new models are at work", FAST)
+    stage.run_for(400, "all is well", FAST)
     break_and_mend(stage, "compressor_failure", "The cold room's compressor fails.", "It is repaired.")
-    stage.say("That was the whole loop: the node asked, the workstation trained, and nobody copied a file.")
+    if pushed:
+        stage.say("That was the whole loop: the node asked, the workstation trained, and nobody copied a file.")
 
 
-def retrain(stage: Stage) -> None:
+def retrain(stage: Stage) -> bool:
+    """Whether the node got a new bundle."""
     old, earlier = stage.updates.bundle, len(stage.verdicts)
     stage.run_until(lambda: HERO in stage.updates.requests, "days pass", FAST)
     stage.say(f"The node asks to have {HERO} trained: {NEEDS[stage.updates.requests[HERO]]}.")
     stage.run_until(lambda: stage.verdicts[earlier:], "the workstation pulls, trains and compares", SLOW)
     if not stage.verdicts[earlier].startswith("Better"):
         stage.say("So nothing is pushed, and the node goes on as it is.")
-        return
+        return False
     stage.run_until(lambda: stage.updates.bundle != old, "the workstation pushes", SLOW)
     stage.say(f"The node now runs the signed bundle {stage.updates.bundle}, with no restart.", "green")
+    return True
 
 
 def break_and_mend(stage: Stage, fault: str, breaking: str, mending: str) -> None:
