@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oddwatch.common.errors import OddwatchError
 from oddwatch.common.readings import Readings
 from oddwatch.common.rules import Rules
 from oddwatch.common.text import duration
 from oddwatch.engine import Engine, Trained
-from oddwatch.protocol.alerts import Feedback
 from oddwatch_export.labels import Mark
 from oddwatch_export.metrics import WEEK, waking_rows
 from oddwatch_export.text import count
 from oddwatch_export.tuning import comparison
-from oddwatch_export.tuning.judge import Scorecard, Trial, judge, make_trial
+from oddwatch_export.tuning.judge import Scorecard, Trial, accept_standing, judge, make_trial
 
 FEWEST_LATER = 200  # healthy readings
 FAULTS = 72
@@ -61,6 +60,7 @@ def compare(
     """Neither side has seen history after `trained_until`."""
     since = math.nextafter(trained_until, math.inf)
     trial = make_trial(history, marks, rules, since=since, faults=FAULTS, seed=seed)
+    trial = replace(trial, ignored=[mark for mark in marks if mark.verdict == "ignore"])
     if (readings := int(trial.healthy.sum())) < FEWEST_LATER:
         raise TooLittleHistory(
             f"Comparing takes {FEWEST_LATER} healthy readings that neither side trained on, and there are {readings}."
@@ -76,10 +76,7 @@ def _false_after_swap(deployed: Trained, candidate: Trained, trial: Trial, since
     """Count false alerts after a swap in mid-run, as on a node. A fresh engine would calibrate to a bad model."""
     history = trial.history
     engine = Engine("gate", trial.rules, {history.sensor: deployed})
-    earlier = {alert.id: alert for alert in engine.feed(history[history.times < since])}
-    for alert in earlier.values():  # a replay lacks the verdicts that closed these on the node
-        if alert.state != "cleared" and alert.kind == "anomaly":
-            engine.feedback(Feedback(action="new_normal", id=alert.id), since)
+    accept_standing(engine, engine.feed(history[history.times < since]), trial.ignored, since)
     engine.install({history.sensor: candidate})
     rows = waking_rows(engine.feed(history[history.times >= since]), history)
     return int((trial.healthy & ~trial.normal)[rows].sum())

@@ -11,7 +11,7 @@ from oddwatch.common.rules import Rules
 from oddwatch.detectors.signal import DAY
 from oddwatch.engine import DETECTORS, Engine
 from oddwatch.engine.trained import Trained
-from oddwatch.protocol.alerts import Alert
+from oddwatch.protocol.alerts import Alert, Feedback
 from oddwatch_export.labels import Mark, marked, marked_faults
 from oddwatch_export.metrics import Mask, in_alarm, waking_rows, weeks
 from oddwatch_export.tuning.faults import Fault, inject
@@ -30,6 +30,7 @@ class Trial:
     normal: Mask  # rows that a person has called normal, and the faults that one has marked, in all of the history
     events: list[slice]
     faults: list[Fault]  # injected ones
+    ignored: Sequence[Mark] = ()  # see `accept_standing`
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,18 @@ def make_trial(
     return Trial(history, rules or Rules(), healthy & scored, normal, marked_faults(history, marks), injected)
 
 
+def accept_standing(engine: Engine, alerts: Sequence[Alert], ignored: Sequence[Mark], now: float) -> list[Alert]:
+    """A replay lacks the node's verdicts. Accept each open anomaly that was raised in an ignored stretch, now over."""
+    raised = {alert.id: alert.time.timestamp() for alert in alerts if alert.state == "raised"}
+    standing = [alert for alert in {one.id: one for one in alerts}.values() if alert.state != "cleared"]
+    return [
+        cleared
+        for alert in standing
+        if alert.kind == "anomaly" and any(mark.start <= raised[alert.id] <= mark.end < now for mark in ignored)
+        for cleared in engine.feedback(Feedback(action="new_normal", id=alert.id), now).alerts
+    ]
+
+
 def judge(trained: Trained, trial: Trial) -> Scorecard:
     """Replay the history once, branching off from a snapshot for each injected fault."""
     history, sensor = trial.history, trial.history.sensor
@@ -93,8 +106,13 @@ def judge(trained: Trained, trial: Trial) -> Scorecard:
         new, used[fed:until] = engine.margins(history[fed:until])
         alerts.extend(new)
 
+    if trial.ignored and (first := int(trial.healthy.argmax()) - 1) > 0:
+        feed(first)
+        fed = first
+        alerts += accept_standing(engine, alerts, trial.ignored, history.times[first - 1])
+    snapshot = engine.snapshot(sensor) if fed else None
     for fault in trial.faults:
-        if fault.start > fed:
+        if fault.start > fed or snapshot is None:
             feed(fault.start)
             fed, snapshot = fault.start, engine.snapshot(sensor)
         broken, margins = engine.margins(fault.readings)
