@@ -34,7 +34,8 @@ def split_series(columns: Columns, stem: str) -> list[Readings]:
     keys = _keys(columns, single)
     for label in columns.labels:
         digits = [text for text in itertools.islice(label.texts, 1000) if re.search(r"\d", text)]
-        if label not in keys and len(digits) > min(len(label.texts) - ("" in label.texts), 1000) / 2:
+        is_id = label in keys or _KEY_NAME.fullmatch(subject(label.name))
+        if not is_id and len(digits) > min(len(label.texts) - ("" in label.texts), 1000) / 2:
             columns.notes.append(f"column {label.name!r} is left out: it holds text, such as {digits[0][:40]!r}")
     if not keys:
         return [in_order(Readings(stem, names, columns.times, values))]
